@@ -12,11 +12,11 @@ from castwise._errors import (
 
 if _typing.TYPE_CHECKING:
     from castwise._casting.cast import cast
+    from castwise._collating.collate import Collate
     from castwise._dtypes import DType, dtype
-    from castwise._loading.array_dataset import ArrayDataset
-    from castwise._loading.collate import Collate
     from castwise._loading.loader import DataLoader
     from castwise._policy import policy
+    from castwise._tables.array_dataset import ArrayDataset
 
 __all__ = [
     "AmbiguousDTypeError",
@@ -34,8 +34,8 @@ __all__ = [
 
 # Loaded on first use, because importing torch takes seconds.
 _HOMES = {
-    "ArrayDataset": "castwise._loading.array_dataset",
-    "Collate": "castwise._loading.collate",
+    "ArrayDataset": "castwise._tables.array_dataset",
+    "Collate": "castwise._collating.collate",
     "DataLoader": "castwise._loading.loader",
     "DType": "castwise._dtypes",
     "cast": "castwise._casting.cast",

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset, default_collate
 
-from castwise._loading.layout import build
 from castwise._loading.sources.base import Take
 from castwise._loading.sources.classes import recognise
+from castwise._trees import build
 
 N = 40
 ROWS = [3, 0, 17, 17, 9, 24, 1]

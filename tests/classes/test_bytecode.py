@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from castwise._loading.sources import bytecode
 from castwise._loading.sources.base import UnprovenError
-from castwise._loading.sources.bytecode import decoding
 from castwise._loading.sources.classes import recognise
+from castwise._tracing import bytecode
+from castwise._tracing.bytecode import decoding
 from tests.classes.support import make
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from castwise import ArrayDataset, PrecisionWarning
-from castwise._loading.frames import is_frame
+from castwise._tables.frames import is_frame
 
 pd = pytest.importorskip("pandas")
 pl = pytest.importorskip("polars")

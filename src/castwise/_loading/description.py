@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from castwise._casting.checks import name_of
-from castwise._loading.notices import Decision, Passed
+from castwise._collating.notices import Decision, Passed
 
 _HEADINGS = ("field", "shape", "source", "delivered", "why")
 _MOST_FIELDS = 60

@@ -12,8 +12,8 @@ from typing import Any, Self
 import torch
 from torch.utils.data import DataLoader, IterableDataset
 
-from castwise._loading.fetch import Fetcher
-from castwise._loading.order import Order
+from castwise._loading.reader import Fetcher
+from castwise._loading.samplers import Order
 
 
 class Epoch:

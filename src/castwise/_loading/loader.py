@@ -11,16 +11,17 @@ from torch.utils.data import Dataset, Sampler, default_convert
 
 from castwise import _needs
 from castwise._casting.messages import Lossy
-from castwise._loading import description, epochs, frames, trials
-from castwise._loading.batcher import Batcher
-from castwise._loading.collate import Collate
-from castwise._loading.delegation import Delegate, is_read_by_torch
+from castwise._collating.batcher import Batcher
+from castwise._collating.collate import Collate
+from castwise._collating.notices import Alarm, Notice, Notify, Reporter
+from castwise._collating.rules import Rules
+from castwise._loading import description, epochs, preview
 from castwise._loading.epochs import Epoch
-from castwise._loading.fetch import Fetcher
-from castwise._loading.notices import Alarm, Notice, Notify, Reporter
-from castwise._loading.order import Order
-from castwise._loading.rules import Rules
-from castwise._loading.trials import Study
+from castwise._loading.preview import Study
+from castwise._loading.reader import Fetcher
+from castwise._loading.samplers import Order
+from castwise._loading.workers import Delegate, is_read_by_torch
+from castwise._tables import frames
 
 T_co = TypeVar("T_co", covariant=True)
 
@@ -147,10 +148,10 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
         needs, notes, seen = rules.needs, [], Reporter()
         size = getattr(self.batch_sampler, "batch_size", None) or 1
         try:
-            batch = trials.trial_batch(self, rules, collate._collate_fn, size, seen)
+            batch = preview.trial_batch(self, rules, collate._collate_fn, size, seen)
             if self.model is None and self.loss is not None:  # It has not seen a sample yet.
                 needs = _needs.study(None, self.loss, batch)
-        except trials.NoTrialError as error:
+        except preview.NoTrialError as error:
             seen = collate._reporter
             if not seen.fields:
                 notes.append(f"The fields are not known before the first batch: {error}")

@@ -8,8 +8,6 @@ from typing import Any
 import torch
 from torch.utils.data import TensorDataset
 
-from castwise._loading.array_dataset import ArrayDataset
-from castwise._loading.layout import branch_like, kind_of, places
 from castwise._loading.sources.base import (
     Column,
     ReplayError,
@@ -20,7 +18,9 @@ from castwise._loading.sources.base import (
     UnprovenError,
     why_not_plain,
 )
-from castwise._loading.stock import has_plain_attributes, runs_stock
+from castwise._provenance import has_plain_attributes, runs_stock
+from castwise._tables.array_dataset import ArrayDataset
+from castwise._trees import branch_like, kind_of, places
 
 
 def recognise(dataset: Any, live: bool) -> Source | None:

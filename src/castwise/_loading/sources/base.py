@@ -9,7 +9,7 @@ import numpy.typing as npt
 import torch
 
 from castwise._casting.tensors import dtype_of
-from castwise._loading.layout import Layout
+from castwise._trees import Layout
 
 Array: TypeAlias = torch.Tensor | npt.NDArray[Any]
 Rows: TypeAlias = npt.NDArray[np.int64]

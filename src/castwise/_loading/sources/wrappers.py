@@ -13,7 +13,6 @@ from torch.utils.data import ConcatDataset, StackDataset, Subset
 
 from castwise._casting.gather import first_outside
 from castwise._casting.tensors import dtype_of
-from castwise._loading.layout import branch_like, places
 from castwise._loading.sources import integers
 from castwise._loading.sources.base import (
     Column,
@@ -25,7 +24,8 @@ from castwise._loading.sources.base import (
     Take,
     UnprovenError,
 )
-from castwise._loading.stock import has_plain_attributes, runs_stock
+from castwise._provenance import has_plain_attributes, runs_stock
+from castwise._trees import branch_like, places
 
 Prove = Callable[[Any, bool, Any], Source]
 """`prove(dataset, live, index)`, for what a wrapper holds."""

@@ -13,10 +13,10 @@ import numpy as np
 import torch
 
 from castwise._loading.sources.base import Rows
-from castwise._loading.sources.bytecode import RefusalError
 from castwise._loading.sources.classes import batches, lists
 from castwise._loading.sources.classes.tape import ROWS, Tape
 from castwise._loading.sources.classes.values import Linear, Varying, is_integer, noun
+from castwise._tracing.bytecode import RefusalError
 
 _INT64 = np.iinfo(np.int64)
 _TENSOR_INDICES = {torch.int64: np.int64, torch.int32: np.int32}  # torch reads uint8 as a mask.

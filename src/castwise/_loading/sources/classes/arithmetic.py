@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from castwise._loading.sources.bytecode import RefusalError
 from castwise._loading.sources.classes import affine, batches, conversions, indexing, lists
 from castwise._loading.sources.classes.tape import Tape
 from castwise._loading.sources.classes.values import (
@@ -22,6 +21,7 @@ from castwise._loading.sources.classes.values import (
     noun,
     shape_of,
 )
+from castwise._tracing.bytecode import RefusalError
 
 OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,

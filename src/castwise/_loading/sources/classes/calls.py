@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from castwise._loading.sources.bytecode import OwnList, RefusalError
 from castwise._loading.sources.classes import conversions, lists, tables
 from castwise._loading.sources.classes.tape import Tape
 from castwise._loading.sources.classes.values import (
@@ -20,6 +19,7 @@ from castwise._loading.sources.classes.values import (
     is_plain,
     noun,
 )
+from castwise._tracing.bytecode import OwnList, RefusalError
 
 
 class Rule(NamedTuple):

@@ -17,7 +17,6 @@ from typing import Any, TypeAlias
 import numpy as np
 import torch
 
-from castwise._loading.sources.bytecode import RefusalError
 from castwise._loading.sources.classes import affine, batches, lists
 from castwise._loading.sources.classes.tape import Tape
 from castwise._loading.sources.classes.values import (
@@ -30,6 +29,7 @@ from castwise._loading.sources.classes.values import (
     noun,
     shape_of,
 )
+from castwise._tracing.bytecode import RefusalError
 
 Call: TypeAlias = Callable[[Any], Any]
 """The user's call, with every argument but the sample's value filled in."""

@@ -11,7 +11,6 @@ import numpy as np
 import torch
 
 from castwise._loading.sources.base import Array, Rows, Take
-from castwise._loading.sources.bytecode import RefusalError
 from castwise._loading.sources.classes import affine, batches, lists
 from castwise._loading.sources.classes.tape import ROWS, Tape
 from castwise._loading.sources.classes.values import (
@@ -25,6 +24,7 @@ from castwise._loading.sources.classes.values import (
     is_plain,
     noun,
 )
+from castwise._tracing.bytecode import RefusalError
 
 _EVERYTHING = slice(None)
 

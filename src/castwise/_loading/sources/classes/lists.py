@@ -14,7 +14,6 @@ import numpy as np
 import torch
 
 from castwise._loading.sources.base import ReplayError
-from castwise._loading.sources.bytecode import RefusalError
 from castwise._loading.sources.classes import batches
 from castwise._loading.sources.classes.tape import ROWS, Tape
 from castwise._loading.sources.classes.values import (
@@ -28,6 +27,7 @@ from castwise._loading.sources.classes.values import (
     noun,
     shape_of,
 )
+from castwise._tracing.bytecode import RefusalError
 
 PEERS = 8
 MAX_ITEMS = 32  # Each item of a sample becomes a step, so long lists gain nothing.

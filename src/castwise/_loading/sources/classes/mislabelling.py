@@ -11,10 +11,10 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from castwise._loading.sources.bytecode import Line, RefusalError
 from castwise._loading.sources.classes import affine, tables
 from castwise._loading.sources.classes.tracer import Tracer
 from castwise._loading.sources.classes.values import Linear, Symbol
+from castwise._tracing.bytecode import Line, RefusalError
 
 
 class _Unknown(Symbol):

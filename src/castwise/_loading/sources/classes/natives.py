@@ -7,7 +7,6 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from castwise._loading.sources.bytecode import OwnDict, OwnList, RefusalError, Stream
 from castwise._loading.sources.classes import lists, objects, tables
 from castwise._loading.sources.classes.values import (
     Symbol,
@@ -18,7 +17,8 @@ from castwise._loading.sources.classes.values import (
     is_plain,
     noun,
 )
-from castwise._loading.stock import MISSING, definition
+from castwise._provenance import MISSING, definition
+from castwise._tracing.bytecode import OwnDict, OwnList, RefusalError, Stream
 
 if TYPE_CHECKING:
     from castwise._loading.sources.classes.tracer import Tracer

@@ -14,10 +14,10 @@ from types import (
 )
 from typing import Any, cast
 
-from castwise._loading.sources.bytecode import Closure, RefusalError
 from castwise._loading.sources.classes.values import Symbol
 from castwise._loading.sources.guards import Guards
-from castwise._loading.stock import MISSING, definition
+from castwise._provenance import MISSING, definition
+from castwise._tracing.bytecode import Closure, RefusalError
 
 _PLAIN_LOOKUPS = (object, dict, list, tuple, SimpleNamespace, ModuleType)
 _FIELD_DESCRIPTORS = (MemberDescriptorType, type(collections.namedtuple("_", "field").field))  # type: ignore[attr-defined]

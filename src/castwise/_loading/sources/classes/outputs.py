@@ -6,11 +6,11 @@ from typing import Any
 
 import torch
 
-from castwise._loading.layout import Layout, branch_like
-from castwise._loading.sources.bytecode import OwnDict, OwnList, RefusalError
 from castwise._loading.sources.classes import lists, objects
 from castwise._loading.sources.classes.tracer import Tracer
 from castwise._loading.sources.classes.values import ARRAYS, NDARRAYS, NUMBERS, TEXTS, Varying, noun
+from castwise._tracing.bytecode import OwnDict, OwnList, RefusalError
+from castwise._trees import Layout, branch_like
 
 _CONSTANTS = frozenset((*NUMBERS, *TEXTS, *ARRAYS))
 

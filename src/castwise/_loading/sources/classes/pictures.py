@@ -10,12 +10,12 @@ import numpy as np
 import torch
 
 from castwise._loading.sources.base import UnprovenError
-from castwise._loading.sources.bytecode import RefusalError
 from castwise._loading.sources.classes import batches, lists
 from castwise._loading.sources.classes.tape import GENERATOR, Tape
 from castwise._loading.sources.classes.values import ARRAYS, NDARRAYS, Symbol, Varying, noun
 from castwise._loading.sources.images.pipeline import plan_transform
-from castwise._loading.stock import is_shipped
+from castwise._provenance import is_shipped
+from castwise._tracing.bytecode import RefusalError
 
 _CONSTRUCTORS = (("PIL.Image", "fromarray"), ("torchvision.utils", "_Image_fromarray"))
 _MODES = {(): "L", (2,): "LA", (3,): "RGB", (4,): "RGBA"}

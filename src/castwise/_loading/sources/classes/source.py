@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from castwise._loading.layout import Layout
 from castwise._loading.sources.base import (
     Column,
     ReplayError,
@@ -21,10 +20,11 @@ from castwise._loading.sources.base import (
     Take,
     UnprovenError,
 )
-from castwise._loading.sources.bytecode import Line, RefusalError
 from castwise._loading.sources.classes import affine, batches, lists, mislabelling, outputs
 from castwise._loading.sources.classes.tracer import Tracer
-from castwise._loading.stock import MISSING, definition
+from castwise._provenance import MISSING, definition
+from castwise._tracing.bytecode import Line, RefusalError
+from castwise._trees import Layout
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from castwise._loading.sources.base import Rows
-from castwise._loading.sources.bytecode import OwnList, RefusalError
 from castwise._loading.sources.classes import affine, indexing, lists
 from castwise._loading.sources.classes.tape import Tape
 from castwise._loading.sources.classes.values import (
@@ -24,7 +23,8 @@ from castwise._loading.sources.classes.values import (
     is_plain,
     noun,
 )
-from castwise._loading.stock import MISSING, definition
+from castwise._provenance import MISSING, definition
+from castwise._tracing.bytecode import OwnList, RefusalError
 
 _INDEXERS = ("iloc", "iat", "loc", "at")
 _METHODS = ("to_numpy", "astype", "drop")

@@ -12,14 +12,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from castwise._loading.sources.bytecode import (
-    Closure,
-    Machine,
-    OwnDict,
-    OwnList,
-    RefusalError,
-    Stream,
-)
 from castwise._loading.sources.classes import (
     affine,
     arithmetic,
@@ -44,7 +36,15 @@ from castwise._loading.sources.classes.values import (
     noun,
 )
 from castwise._loading.sources.guards import Guards
-from castwise._loading.stock import MISSING, definition
+from castwise._provenance import MISSING, definition
+from castwise._tracing.bytecode import (
+    Closure,
+    Machine,
+    OwnDict,
+    OwnList,
+    RefusalError,
+    Stream,
+)
 
 _COMPARISONS = {
     "==": operator.eq,

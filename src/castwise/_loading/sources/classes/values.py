@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from castwise._loading.sources.base import Array
-from castwise._loading.sources.bytecode import Closure, OwnDict, OwnList, Stream
+from castwise._tracing.bytecode import Closure, OwnDict, OwnList, Stream
 
 NDARRAYS = (np.ndarray, np.memmap)
 ARRAYS = (*NDARRAYS, torch.Tensor)

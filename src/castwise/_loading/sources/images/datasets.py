@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from castwise._loading.layout import Layout, branch_like
 from castwise._loading.sources.base import Column, Rows, StaleError, UnprovenError
 from castwise._loading.sources.guards import Guards
 from castwise._loading.sources.images import genuine
 from castwise._loading.sources.images.labels import Labels
 from castwise._loading.sources.images.pipeline import plan_transform
-from castwise._loading.stock import definer
+from castwise._provenance import definer
+from castwise._trees import Layout, branch_like
 
 
 class Family(NamedTuple):

@@ -23,7 +23,7 @@ import torch
 from castwise._loading.sources.base import UnprovenError
 from castwise._loading.sources.guards import Guards
 from castwise._loading.sources.images.libraries import pil_module, tv_image_class
-from castwise._loading.stock import (
+from castwise._provenance import (
     MISSING,
     definer,
     definition,

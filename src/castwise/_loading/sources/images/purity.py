@@ -24,10 +24,10 @@ import numpy as np
 import torch
 
 from castwise._loading.sources.base import UnprovenError
-from castwise._loading.sources.bytecode import RefusalError, decode
 from castwise._loading.sources.guards import Guards
 from castwise._loading.sources.images import genuine
-from castwise._loading.stock import is_shipped
+from castwise._provenance import is_shipped
+from castwise._tracing.bytecode import RefusalError, decode
 
 
 class Vocabulary(NamedTuple):

@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 import torch
 from torch.utils.data import DataLoader, IterableDataset, MapDataPipe, get_worker_info
 
-from castwise._loading.batcher import Batcher
+from castwise._collating.batcher import Batcher
+from castwise._collating.notices import Notice, Notify
+from castwise._collating.rules import Rules
 from castwise._loading.epochs import Epoch, as_is
-from castwise._loading.fetch import CollateFn, Fetcher
-from castwise._loading.notices import Notice, Notify
-from castwise._loading.order import Order
-from castwise._loading.rules import Rules
+from castwise._loading.reader import CollateFn, Fetcher
+from castwise._loading.samplers import Order
 from castwise._torch_private import carry_over_length, show_dataset_to_worker
 
 

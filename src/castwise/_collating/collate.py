@@ -11,10 +11,10 @@ import torch
 from torch.utils.data import default_collate, get_worker_info
 
 from castwise._casting.messages import Lossy, checked_lossy
-from castwise._loading.batcher import Batcher
-from castwise._loading.notices import Reporter
-from castwise._loading.rules import Rules
-from castwise._loading.specs import parse_dtypes, parse_pad
+from castwise._collating.batcher import Batcher
+from castwise._collating.notices import Reporter
+from castwise._collating.rules import Rules
+from castwise._collating.specs import parse_dtypes, parse_pad
 
 
 class Collate:

@@ -9,10 +9,10 @@ import torch
 
 from castwise._casting.checks import name_of
 from castwise._casting.messages import Lossy
-from castwise._loading import specs
-from castwise._loading.layout import Layout, places
-from castwise._loading.specs import KEEP, Spec
+from castwise._collating import specs
+from castwise._collating.specs import KEEP, Spec
 from castwise._needs import Field, Fit, Needs
+from castwise._trees import Layout, places
 
 _COMPLEX_TWINS = {torch.float64: torch.complex128, torch.float16: torch.complex32}
 

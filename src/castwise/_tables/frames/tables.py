@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from castwise._loading.frames.libraries import Table, open_table, read_series
-from castwise._loading.frames.values import Origin, to_codes, to_numbers, to_rows, warn_if_rounded
+from castwise._tables.frames.libraries import Table, open_table, read_series
+from castwise._tables.frames.values import Origin, to_codes, to_numbers, to_rows, warn_if_rounded
 
 _TEXT_TARGET = "To encode a text target, list its values in classes=[...]."
 _MOST_NAMES_SHOWN = 20

@@ -15,7 +15,7 @@ import numpy as np
 import numpy.typing as npt
 
 from castwise._errors import PrecisionWarning
-from castwise._loading.frames.libraries import NUMERIC_KINDS, Cells, first_true
+from castwise._tables.frames.libraries import NUMERIC_KINDS, Cells, first_true
 
 _NUMBER = (numbers.Number, np.bool_)
 _DATE = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)

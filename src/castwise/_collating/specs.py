@@ -10,7 +10,7 @@ import torch
 
 from castwise._casting.nested import NUMBERS
 from castwise._casting.tensors import castable_dtype
-from castwise._loading.layout import TOP, Kind, Layout, Place, places
+from castwise._trees import TOP, Kind, Layout, Place, places
 
 KEEP: Final = "keep"
 

@@ -7,10 +7,10 @@ from typing import Any, Self
 
 from torch.utils.data import Dataset
 
-from castwise._loading import frames
-from castwise._loading.columns import Column, as_column
-from castwise._loading.layout import TOP, Place
-from castwise._loading.memory_maps import MappedView, mapped_view
+from castwise._tables import frames
+from castwise._tables.columns import Column, as_column
+from castwise._tables.memory_maps import MappedView, mapped_view
+from castwise._trees import TOP, Place
 
 
 class ArrayDataset(Dataset[Any]):

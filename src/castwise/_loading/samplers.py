@@ -21,7 +21,7 @@ from torch.utils.data import (
 )
 
 from castwise._loading.sources.base import Rows
-from castwise._loading.stock import runs_stock
+from castwise._provenance import runs_stock
 
 _LONGEST_RUN = 2**16  # Of what can be drawn piecemeal: `num_samples` may stand for "for ever".
 

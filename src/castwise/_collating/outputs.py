@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from castwise._casting.native import kernels
-from castwise._loading.layout import (
+from castwise._trees import (
     MAX_DEPTH,
     Branch,
     Kind,

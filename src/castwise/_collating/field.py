@@ -13,13 +13,13 @@ from castwise._casting.checks import Loss, name_of
 from castwise._casting.memory import allocator
 from castwise._casting.native import CODES, Form, kernels, supports
 from castwise._casting.tensors import convert
+from castwise._collating.locations import Indices, about_element
+from castwise._collating.notices import Alarm, Decision, Notify, Passed
+from castwise._collating.rules import Rules
+from castwise._collating.specs import Spec
 from castwise._errors import CastError
-from castwise._loading.layout import Layout, Place
-from castwise._loading.notices import Alarm, Decision, Notify, Passed
-from castwise._loading.rules import Rules
-from castwise._loading.specs import Spec
-from castwise._loading.whereabouts import Indices, about_element
 from castwise._needs import Field, Fit
+from castwise._trees import Layout, Place
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,8 +11,10 @@ import torch
 
 from castwise._casting.native import kernels
 from castwise._casting.nested import NUMBERS, RaggedError
-from castwise._loading import handlers, outputs, specs
-from castwise._loading.layout import (
+from castwise._collating import collate_registry, outputs, specs
+from castwise._collating.locations import Indices, at_sample, sample_name
+from castwise._collating.specs import Spec
+from castwise._trees import (
     MAX_DEPTH,
     POSITIONAL,
     TOP,
@@ -25,8 +27,6 @@ from castwise._loading.layout import (
     packer,
     values_of,
 )
-from castwise._loading.specs import Spec
-from castwise._loading.whereabouts import Indices, at_sample, sample_name
 
 _LEAVES = frozenset({torch.Tensor, np.ndarray, bool, int, float, str, *np.sctypeDict.values()})
 
@@ -45,13 +45,13 @@ class Walk:
     def __init__(self, samples: Values, pad: Spec, indices: Indices) -> None:
         self.columns: list[Values | Collated] = []
         self._indices = indices
-        self._custom = handlers.any_custom()
+        self._custom = collate_registry.any_custom()
         self._trail: list[tuple[Kind, Hashable]] = []
         self.layout = self._visit(samples, pad)
 
     def _visit(self, values: Values, pad: Spec) -> Layout:
         first = values[0]
-        if self._custom and (handler := handlers.custom_handler(first)):
+        if self._custom and (handler := collate_registry.custom_handler(first)):
             leaves: list[Any] = []
             layout = outputs.flatten(handler(values), leaves)
             self.columns += map(Collated, leaves)

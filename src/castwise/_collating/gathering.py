@@ -10,10 +10,10 @@ import torch
 from castwise._casting.gather import first_outside, gather_unchecked
 from castwise._casting.native import kernels
 from castwise._casting.tensors import dtype_of
-from castwise._loading.field import FieldCaster, Step
+from castwise._collating.field import FieldCaster, Step
+from castwise._collating.locations import at_sample
+from castwise._collating.stacking import stack_field
 from castwise._loading.sources.base import Column, Pieces, ReplayError, Rows, Take, why_not_plain
-from castwise._loading.stacking import stack_field
-from castwise._loading.whereabouts import at_sample
 
 
 def gather_field(field: FieldCaster, column: Column, indices: Rows) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 import numpy.typing as npt
 import torch
 
-from castwise._loading.layout import Place
+from castwise._trees import Place
 
 
 class Unbatched(NamedTuple):

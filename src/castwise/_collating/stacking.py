@@ -14,8 +14,8 @@ from castwise._casting.native import DTYPES, Form, kernels
 from castwise._casting.nested import RaggedError, Survey
 from castwise._casting.promotion import promote
 from castwise._casting.tensors import to_tensor
-from castwise._loading.field import FieldCaster
-from castwise._loading.whereabouts import Indices, at_sample, sample_name
+from castwise._collating.field import FieldCaster
+from castwise._collating.locations import Indices, at_sample, sample_name
 
 # Python's interface takes longer to open a tensor than torch.stack takes to copy one this small.
 _SMALL_TENSOR_BYTES = 8 * 1024

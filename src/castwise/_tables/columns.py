@@ -10,8 +10,8 @@ import numpy as np
 import numpy.typing as npt
 import torch
 
-from castwise._loading import frames
-from castwise._loading.layout import Place
+from castwise._tables import frames
+from castwise._trees import Place
 
 Column: TypeAlias = torch.Tensor | npt.NDArray[Any] | list[Any]
 

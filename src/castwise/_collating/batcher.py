@@ -7,14 +7,14 @@ from typing import Any
 
 import torch
 
-from castwise._loading import outputs, specs
-from castwise._loading.field import FieldCaster
-from castwise._loading.layout import Layout, build, places
-from castwise._loading.notices import Notify
-from castwise._loading.rules import Rules
-from castwise._loading.samples import Collated, Walk
-from castwise._loading.stacking import stack_field
-from castwise._loading.whereabouts import Indices
+from castwise._collating import outputs, specs
+from castwise._collating.field import FieldCaster
+from castwise._collating.locations import Indices
+from castwise._collating.notices import Notify
+from castwise._collating.rules import Rules
+from castwise._collating.samples import Collated, Walk
+from castwise._collating.stacking import stack_field
+from castwise._trees import Layout, build, places
 
 _MOST_PLANS = 32  # A collate_fn may return another layout for every batch.
 

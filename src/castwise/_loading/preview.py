@@ -11,12 +11,12 @@ from typing import Any
 from torch.utils.data import DataLoader, IterableDataset, SubsetRandomSampler
 
 from castwise import _needs
-from castwise._loading.batcher import Batcher
-from castwise._loading.collate import Collate
-from castwise._loading.delegation import fetch_in_worker
-from castwise._loading.fetch import CollateFn, Fetcher
-from castwise._loading.notices import Notify, Reporter
-from castwise._loading.rules import Rules
+from castwise._collating.batcher import Batcher
+from castwise._collating.collate import Collate
+from castwise._collating.notices import Notify, Reporter
+from castwise._collating.rules import Rules
+from castwise._loading.reader import CollateFn, Fetcher
+from castwise._loading.workers import fetch_in_worker
 
 
 class NoTrialError(Exception):

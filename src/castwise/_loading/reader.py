@@ -11,13 +11,13 @@ import torch
 from torch.utils.data import default_convert
 
 from castwise._casting.native import kernels
-from castwise._loading import handlers
-from castwise._loading.batcher import Batcher
-from castwise._loading.field import FieldCaster
-from castwise._loading.gathering import gather_field
-from castwise._loading.layout import Pack, packer_for
-from castwise._loading.order import Drawn
-from castwise._loading.samples import Walk
+from castwise._collating import collate_registry
+from castwise._collating.batcher import Batcher
+from castwise._collating.field import FieldCaster
+from castwise._collating.gathering import gather_field
+from castwise._collating.locations import Unbatched, index_text
+from castwise._collating.samples import Walk
+from castwise._loading.samplers import Drawn
 from castwise._loading.sources import integers
 from castwise._loading.sources.base import (
     ReplayError,
@@ -28,8 +28,8 @@ from castwise._loading.sources.base import (
     UnprovenError,
 )
 from castwise._loading.sources.recognise import recognise
-from castwise._loading.whereabouts import Unbatched, index_text
 from castwise._needs import untouched_random_state
+from castwise._trees import Pack, packer_for
 
 CollateFn = Callable[[Any], Any]
 
@@ -70,7 +70,7 @@ class Fetcher:
                 with contextlib.suppress(UnprovenError):
                     recognise(self._dataset, self._live, self._index)
             raise UnprovenError("your collate_fn gets real samples")
-        if handlers.affect_arrays():
+        if collate_registry.affect_arrays():
             raise UnprovenError("default_collate_fn_map has been changed")
         source = recognise(self._dataset, self._live, self._index)
         pad = self._batcher.rules.pad

@@ -1,0 +1,1 @@
+"""`ArrayDataset`, and the frames, columns and memory maps that it is made from."""
