@@ -8,6 +8,8 @@ import sys
 from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, WrapperDescriptorType
 from typing import Any
 
+import castwise
+
 MISSING: Any = object()
 
 _LIBRARIES = frozenset({"torch", "torchvision", "numpy", "PIL", *sys.stdlib_module_names}) - {
@@ -55,7 +57,9 @@ def runs_stock(instance: object, owner: type, *methods: str) -> bool:
     cls = type(instance)
     if not issubclass(cls, owner) or cls.__getattribute__ is not object.__getattribute__:
         return False
-    home = vars(sys.modules[owner.__module__])
+    # Our public classes give "castwise" as their module, so that pickles name no private one.
+    is_ours = owner.__module__ == "castwise"
+    home = vars(sys.modules[castwise._HOMES[owner.__name__] if is_ours else owner.__module__])
     for name in methods:
         function = getattr(cls, name, None)
         if (

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
@@ -11,7 +11,7 @@ from castwise._casting.checks import name_of
 from castwise._casting.messages import Lossy
 from castwise._collating import specs
 from castwise._collating.specs import KEEP, Spec
-from castwise._needs import Field, Fit, Needs
+from castwise._needs import Field, Fit, Needs, from_plain, to_plain
 from castwise._trees import Layout, places
 
 _COMPLEX_TWINS = {torch.float64: torch.complex128, torch.float16: torch.complex32}
@@ -34,6 +34,14 @@ class Rules:
     default: torch.dtype = torch.float32
     trial: bool = False
     """The batch is only looked at, so nothing about its values is refused."""
+
+    def to_plain(self) -> dict[str, Any]:
+        """For a pickle. The fields' names are a stored format, so a new one needs a default."""
+        return {**vars(self), "needs": to_plain(self.needs)}
+
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any]) -> Rules:
+        return cls(**{**plain, "needs": from_plain(plain["needs"])})
 
     def for_trial(self) -> Rules:
         return replace(self, lossy="ignore", trial=True)

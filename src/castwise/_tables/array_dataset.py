@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from torch.utils.data import Dataset
 
+from castwise import _pickles
 from castwise._tables import frames
 from castwise._tables.columns import Column, as_column
 from castwise._tables.memory_maps import MappedView, mapped_view
@@ -21,6 +22,7 @@ class ArrayDataset(Dataset[Any]):
     A memory map is reopened, not copied, when the data set is pickled.
     """
 
+    __module__ = "castwise"
     _columns: tuple[Column, ...]
     _names: tuple[str, ...] | None
 
@@ -78,13 +80,16 @@ class ArrayDataset(Dataset[Any]):
         return dict(zip(self._names, values, strict=True))
 
     def __getstate__(self) -> dict[str, Any]:
-        portable = tuple(mapped_view(column) or column for column in self._columns)
-        return {**vars(self), "_columns": portable}
+        # No column is a dict, so a dict can say where in a file a column lies.
+        columns = tuple(
+            vars(view) if (view := mapped_view(column)) else column for column in self._columns
+        )
+        return _pickles.versioned({**vars(self), "_columns": columns})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update(state := _pickles.current(self, state))
         self._columns = tuple(
-            column.reopen() if isinstance(column, MappedView) else column
+            MappedView(**column).reopen() if isinstance(column, dict) else column
             for column in state["_columns"]
         )
 
