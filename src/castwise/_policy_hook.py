@@ -1,11 +1,8 @@
 """Applies the policy to torch calls that the user's code gives Python's `float` or `int`."""
 
-import functools
 import inspect
 import sys
-import sysconfig
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from types import FrameType
 from typing import Any
 
@@ -15,12 +12,12 @@ from torch.overrides import TorchFunctionMode
 from castwise._callers import package_of
 from castwise._dtypes import DType
 from castwise._dtypes.rules import settle
+from castwise._provenance import is_installed
 
 # These take a function, for which `float` and `int` are fair choices.
 _TAKE_FUNCTIONS = frozenset(
     {"apply_", "map_", "map2_", "register_hook", "register_post_accumulate_grad_hook"}
 )
-_INSTALL_FOLDERS = frozenset({"site-packages", "dist-packages"})
 
 
 class PolicyHook(TorchFunctionMode):
@@ -54,7 +51,7 @@ def _settled(
     if name in _TAKE_FUNCTIONS or name.startswith("__"):
         return args, kwargs
     caller, entry = _caller(sys._getframe())
-    if caller is None or _is_installed(caller.f_code.co_filename):
+    if caller is None or is_installed(caller.f_code.co_filename):
         return args, kwargs
     if entry is not None:
         name = entry.f_code.co_qualname.removesuffix(".__init__")
@@ -94,13 +91,3 @@ def _arguments(frame: FrameType) -> Iterator[object]:
         yield from extra
     if double_star and isinstance(keywords := values.get(double_star), dict):
         yield from keywords.values()
-
-
-@functools.cache
-def _is_installed(filename: str) -> bool:
-    path = Path(filename)
-    return (
-        filename.startswith("<frozen ")
-        or not _INSTALL_FOLDERS.isdisjoint(path.parts)
-        or path.is_relative_to(sysconfig.get_path("stdlib"))
-    )

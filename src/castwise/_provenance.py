@@ -1,21 +1,40 @@
-"""Tells the code that a library shipped from an override or a patch."""
+"""Where code comes from: a library's own function or a patch, an installed file or the user's."""
 
 from __future__ import annotations
 
+import functools
 import inspect
 import os
 import sys
+import sysconfig
 from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, WrapperDescriptorType
 from typing import Any
 
-import castwise
-
 MISSING: Any = object()
 
-_LIBRARIES = frozenset({"torch", "torchvision", "numpy", "PIL", *sys.stdlib_module_names}) - {
-    "unittest"
-}
+_LIBRARIES = frozenset(
+    {"PIL", "castwise", "numpy", "torch", "torchvision"}
+    | (sys.stdlib_module_names - {"unittest"})  # A mock is a patch.
+)
+_INSTALL_FOLDERS = frozenset({"site-packages", "dist-packages"})
+_INSTALL_ROOTS = tuple(
+    os.path.realpath(root) + os.sep
+    for root in (
+        os.path.dirname(__file__),  # An editable castwise lies elsewhere.
+        *(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")),
+    )
+)
 _NATIVE_KINDS = (BuiltinFunctionType, MethodDescriptorType, WrapperDescriptorType)
+
+
+@functools.lru_cache(maxsize=4096)
+def is_installed(filename: str) -> bool:
+    """Whether this file of code belongs to Python or a library, so that the user cannot edit it."""
+    if filename.startswith("<"):
+        return filename.startswith("<frozen ")
+    real = os.path.realpath(filename)
+    folders = (*filename.split(os.sep), *real.split(os.sep))
+    return real.startswith(_INSTALL_ROOTS) or not _INSTALL_FOLDERS.isdisjoint(folders)
 
 
 def definer(cls: type, name: str, after: type | None = None) -> type | None:
@@ -52,20 +71,25 @@ def is_shipped(value: object) -> bool:
     return library_of(type(value).__module__) in ("numpy", "torch", "typing")
 
 
-def runs_stock(instance: object, owner: type, *methods: str) -> bool:
-    """Whether these methods of `instance` are the ones written in the class `owner`."""
+def is_shipped_as(value: object, name: str) -> bool:
+    """Whether `value` is a library's own `name`, and not one of its functions posing as another."""
+    # Torch makes its operators from functions of other names.
+    return is_shipped(value) and (getattr(value, "__name__", None) == name or name.startswith("__"))
+
+
+def runs_shipped(instance: object, owner: type, *methods: str) -> bool:
+    """Whether these methods of `instance` are the ones that were shipped in the class `owner`."""
     cls = type(instance)
     if not issubclass(cls, owner) or cls.__getattribute__ is not object.__getattribute__:
         return False
-    # Our public classes give "castwise" as their module, so that pickles name no private one.
-    is_ours = owner.__module__ == "castwise"
-    home = vars(sys.modules[castwise._HOMES[owner.__name__] if is_ours else owner.__module__])
     for name in methods:
-        function = getattr(cls, name, None)
+        function = definition(cls, name)
         if (
             name in vars(instance)
-            or getattr(function, "__globals__", None) is not home
-            or function.__code__.co_qualname != f"{owner.__name__}.{name}"  # type: ignore[union-attr]
+            or function is not vars(owner).get(name)
+            or type(function) is not FunctionType
+            or not is_shipped(function)
+            or function.__code__.co_qualname != f"{owner.__name__}.{name}"
         ):
             return False
     return True

@@ -45,6 +45,16 @@ def show_dataset_to_worker(dataset: object) -> None:
         object.__setattr__(get_worker_info(), "dataset", dataset)
 
 
+def persistent_iterator(loader: object) -> Any:
+    """What holds a loader's persistent workers, or None."""
+    return getattr(loader, "_iterator", None)
+
+
+def keep_persistent_iterator(loader: object, iterator: object) -> None:
+    """Keeps it where torch does, because Lightning ends the workers by clearing that."""
+    vars(loader)["_iterator"] = iterator
+
+
 def carry_over_length(outer: object, inner: object) -> None:
     """Let `inner` warn, as `outer` would, of an iterable data set that outruns its `len()`."""
     name = "_IterableDataset_len_called"

@@ -1,4 +1,7 @@
-"""The containers of a batch, apart from the values in them."""
+"""Containers: which values are one, and how to walk and rebuild them.
+
+Importing this does not import torch.
+"""
 
 from __future__ import annotations
 
@@ -8,10 +11,16 @@ import json
 from collections.abc import Callable, Hashable, Iterator, Mapping, MutableMapping, MutableSequence
 from collections.abc import Sequence as AnySequence
 from functools import partial
-from typing import Any, Literal, NamedTuple, TypeAlias
+from operator import is_
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Kind: TypeAlias = Literal["sequence", "namedtuple", "mapping", "dataclass"]
 Pack: TypeAlias = Callable[[list[Any]], Any]
+Path: TypeAlias = tuple[Hashable, ...]
+"""Positions, keys or attribute names, from the outermost container down."""
 
 POSITIONAL = ("sequence", "namedtuple")
 MAX_DEPTH = 100
@@ -86,6 +95,74 @@ def values_of(container: Any, kind: Kind, keys: tuple[Any, ...]) -> list[Any]:
     if kind == "dataclass":
         return [getattr(container, key) for key in keys]
     return list(container)
+
+
+def children(node: Any) -> dict[Any, Any] | None:
+    """A container's values by position, key or attribute name; None for anything else."""
+    if (kind := kind_of(node)) is None:
+        return None
+    keys = keys_of(node, kind)
+    return dict(zip(keys, values_of(node, kind, keys), strict=True))
+
+
+def leaves(node: Any, ancestors: tuple[int, ...] = ()) -> Iterator[Any]:
+    """What nested containers hold, depth first. A reference back up counts as a leaf."""
+    kind = None if id(node) in ancestors or len(ancestors) >= MAX_DEPTH else kind_of(node)
+    if kind is None:
+        yield node
+        return
+    for child in values_of(node, kind, keys_of(node, kind)):
+        yield from leaves(child, (*ancestors, id(node)))
+
+
+def tensors(node: Any) -> list[Tensor]:
+    from torch import Tensor
+
+    return [leaf for leaf in leaves(node) if isinstance(leaf, Tensor)]
+
+
+def map_tensors(change: Callable[[Tensor, Path], Any], node: Any) -> Any:
+    """`node` with each tensor replaced. Only the containers that change are rebuilt."""
+    from torch import Tensor
+
+    def visit(node: Any, path: Path, ancestors: tuple[int, ...]) -> Any:
+        if isinstance(node, Tensor):
+            return change(node, path)
+        kind = None if id(node) in ancestors or len(path) >= MAX_DEPTH else kind_of(node)
+        if kind is None:
+            return node
+        keys, ancestors = keys_of(node, kind), (*ancestors, id(node))
+        before = values_of(node, kind, keys)
+        after = [visit(v, (*path, key), ancestors) for key, v in zip(keys, before, strict=True)]
+        return with_values(node, kind, keys, before, after)
+
+    return visit(node, (), ())
+
+
+def with_values(original: Any, kind: Kind, keys: Any, before: list[Any], after: list[Any]) -> Any:
+    """A container of the same type with the values `after`: `original`, if none has changed."""
+    if all(map(is_, before, after)):
+        return original
+    if isinstance(original, tuple):
+        return _tuple_like(original, after)
+    if not isinstance(original, MutableMapping):
+        return packer(original, kind, keys)(after)
+    clone = copy.copy(original)
+    if getattr(original, "__dict__", None) is original:  # A dict whose keys are its attributes.
+        clone.__dict__ = clone  # type: ignore[assignment]
+    for key, value in zip(keys, after, strict=True):
+        clone[key] = value
+    return clone
+
+
+def _tuple_like(original: tuple[Any, ...], values: list[Any]) -> tuple[Any, ...]:
+    try:  # A subclass's own constructor may take anything.
+        clone = tuple.__new__(type(original), values)
+    except TypeError:  # Such as the result of torch.max, which is written in C.
+        return type(original)(values)
+    if hasattr(original, "__dict__"):
+        vars(clone).update(vars(original))
+    return clone
 
 
 def packer(example: Any, kind: Kind, keys: tuple[Hashable, ...]) -> Pack:

@@ -2,7 +2,7 @@ import torch
 from torch import nn
 
 from castwise._needs import Field, study
-from castwise._needs.trees import children, map_tensors
+from castwise._trees import children, map_tensors
 
 
 class Net(nn.Module):

@@ -1,3 +1,4 @@
+import collections
 import pickle
 import runpy
 from pathlib import Path
@@ -233,3 +234,18 @@ def test_ids_are_not_rounded_on_their_way_into_a_half_model():
     assert next(iter(DataLoader(data, model=Tabular())))[0].tolist() == [[257, 0.5]]
     with pytest.raises(CastError, match="also reads integers"):
         next(iter(DataLoader(data, model=Tabular().bfloat16())))
+
+
+def test_an_input_inside_a_deque_is_cast():
+    class Frames(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer = nn.Linear(3, 2)
+
+        def forward(self, frames):
+            return sum(map(self.layer, frames))
+
+    data = [(collections.deque([np.arange(3), np.arange(3)]), 1)] * 4
+    frames, _ = next(iter(DataLoader(data, 2, model=Frames())))
+    assert type(frames) is collections.deque
+    assert [frame.dtype for frame in frames] == [torch.float32] * 2

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
 
 import torch
 
@@ -16,14 +16,25 @@ from castwise._collating.samples import Collated, Walk
 from castwise._collating.stacking import stack_field
 from castwise._trees import Layout, build, places
 
-_MOST_PLANS = 32  # A collate_fn may return another layout for every batch.
+_MOST_LAYOUTS = 32  # A collate_fn may return another layout for every batch.
+
+
+CollateFn: TypeAlias = Callable[[Any], Any]
 
 
 class Batcher:
-    def __init__(self, rules: Rules, notify: Notify) -> None:
+    """Makes batches under one set of rules. `collate_fn` is the user's own, if there is one."""
+
+    def __init__(self, rules: Rules, collate_fn: CollateFn | None, notify: Notify) -> None:
         self.rules = rules
-        self._notify = notify
-        self._plans: dict[Layout, tuple[FieldCaster, ...]] = {}
+        self.collate_fn = collate_fn
+        self.notify = notify
+        self._casters: dict[Layout, tuple[FieldCaster, ...]] = {}
+
+    def collate(self, samples: Any, indices: Indices = None) -> Any:
+        if self.collate_fn is None:
+            return self.from_samples(samples, indices)
+        return self.from_output(self.collate_fn(samples), None)  # It may reorder or drop them.
 
     def from_samples(self, samples: Any, indices: Indices) -> Any:
         """As torch's `default_collate`."""
@@ -37,7 +48,7 @@ class Batcher:
             _cast_leaf(field, column.value, None)
             if isinstance(column, Collated)
             else stack_field(field, column, indices)
-            for field, column in zip(self.plan(walk.layout), walk.columns, strict=True)
+            for field, column in zip(self.casters(walk.layout), walk.columns, strict=True)
         ]
         return build(walk.layout, fields)
 
@@ -45,22 +56,22 @@ class Batcher:
         """Cast the tensors in what was collated elsewhere."""
         leaves: list[Any] = []
         layout = outputs.flatten(output, leaves)
-        pairs = zip(self.plan(layout), leaves, strict=True)
+        pairs = zip(self.casters(layout), leaves, strict=True)
         return build(layout, [_cast_leaf(field, leaf, indices) for field, leaf in pairs])
 
-    def plan(self, layout: Layout) -> tuple[FieldCaster, ...]:
+    def casters(self, layout: Layout) -> tuple[FieldCaster, ...]:
         """A caster for each field, depth first."""
-        plan = self._plans.get(layout)
-        if plan is None:
-            if len(self._plans) >= _MOST_PLANS:
-                self._plans.clear()
+        casters = self._casters.get(layout)
+        if casters is None:
+            if len(self._casters) >= _MOST_LAYOUTS:
+                self._casters.clear()
             requests = self.rules.requests(layout)
             fills = specs.for_each_field(self.rules.pad, layout, "pad")
-            plan = self._plans[layout] = tuple(
-                FieldCaster(place, layout, request, fill, self.rules, self._notify)
+            casters = self._casters[layout] = tuple(
+                FieldCaster(place, layout, request, fill, self.rules, self.notify)
                 for place, request, fill in zip(places(layout), requests, fills, strict=True)
             )
-        return plan
+        return casters
 
 
 def _cast_leaf(field: FieldCaster, leaf: Any, indices: Indices) -> Any:

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import torch
-from torch.utils.data import default_collate, get_worker_info
+from torch.utils.data import default_collate
 
 from castwise._casting.messages import Lossy, checked_lossy
-from castwise._collating.batcher import Batcher
-from castwise._collating.notices import Reporter
+from castwise._collating.batcher import CollateFn
 from castwise._collating.rules import Rules
 from castwise._collating.specs import parse_dtypes, parse_pad
+from castwise._collating.state import CollateState
 
 
 class Collate:
@@ -30,8 +28,7 @@ class Collate:
     """
 
     __module__ = "castwise"
-    _collate_fn: Callable[[Any], Any] | None
-    _rules: Rules
+    _state: CollateState
 
     def __init__(
         self,
@@ -41,80 +38,66 @@ class Collate:
         pad: Any = None,
         lossy: Lossy = "raise",
     ) -> None:
-        rules = Rules(parse_dtypes(dtypes), parse_pad(pad), checked_lossy(lossy))
-        if type(collate_fn) is Collate:
-            # Frameworks hand a loader's collator back to it. Nested, the inner would cast first.
-            rules = _overlaid(collate_fn._rules, rules)
-            collate_fn = collate_fn._collate_fn
-        if collate_fn is default_collate:
-            collate_fn = None
-        if collate_fn is not None and not callable(collate_fn):
-            raise TypeError(f"collate_fn must be a function, not {collate_fn!r}.")
-        if collate_fn is not None and rules.pad is not None:
-            raise ValueError(
-                "pad= works only where castwise batches the samples itself, so not with a "
-                "collate_fn or batch_size=None. Pad in your collate_fn, or drop it."
-            )
-        self._collate_fn = collate_fn
-        self._rules = rules
-        self._start_afresh()
-
-    def _start_afresh(self, *, unpickled: bool = False) -> None:
-        self._process = os.getpid()
-        self._unpickled = unpickled
-        self._reporter = Reporter()
-        self._batcher = Batcher(self._rules, self._reporter)
-
-    def _adopt(self, rules: Rules) -> None:
-        if rules != self._rules:
-            self._rules = rules
-            self._reporter.fields.clear()  # These dtypes change on purpose.
-            self._batcher = Batcher(rules, self._reporter)
-
-    def _current_rules(self) -> Rules:
-        default = torch.get_default_dtype()
-        if default != self._rules.default and not self._is_in_spawned_worker():
-            self._adopt(replace(self._rules, default=default))
-        return self._rules
-
-    def _is_in_spawned_worker(self) -> bool:
-        """Its default dtype is always float32. The one that counts came with the rules."""
-        return self._unpickled and get_worker_info() is not None
+        self._state = CollateState(*parse_options(collate_fn, dtypes, pad, lossy))
 
     def __call__(self, samples: Any) -> Any:
-        if self._process != os.getpid():
-            self._start_afresh()
-        self._current_rules()
-        if self._collate_fn is None:
-            return self._batcher.from_samples(samples, None)
-        return self._batcher.from_output(self._collate_fn(samples), None)
+        return self._state.batcher().collate(samples)
 
     def __getattr__(self, name: str) -> Any:
         """Training code reaches its collator's attributes through `loader.collate_fn`."""
-        if name.startswith("_") or self._collate_fn is None:
+        if name.startswith("_") or self._state.collate_fn is None:
             raise AttributeError(f"'Collate' object has no attribute {name!r}")
-        return getattr(self._collate_fn, name)
+        return getattr(self._state.collate_fn, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name.startswith("_") or type(self) is not Collate:
             super().__setattr__(name, value)
-        elif self._collate_fn is None:
+        elif self._state.collate_fn is None:
             raise AttributeError(f"{name} cannot be set once the Collate is made. Make a new one.")
         else:
-            setattr(self._collate_fn, name, value)
+            setattr(self._state.collate_fn, name, value)
 
     def __getstate__(self) -> dict[str, Any]:
-        self._current_rules()
-        return {**vars(self), "_reporter": None, "_batcher": None}
+        own = {name: value for name, value in vars(self).items() if name != "_state"}
+        return {**own, "_collate_fn": self._state.collate_fn, "_rules": self._state.rules}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._start_afresh(unpickled=True)
+        own = dict(state)
+        self._state = CollateState(own.pop("_rules"), own.pop("_collate_fn"), unpickled=True)
+        vars(self).update(own)
 
     def __repr__(self) -> str:
-        rules = self._rules
+        rules = self._state.rules
         options = f"dtypes={rules.dtypes!r}, pad={rules.pad!r}, lossy={rules.lossy!r}"
-        return f"Collate({self._collate_fn!r}, {options})"
+        return f"Collate({self._state.collate_fn!r}, {options})"
+
+
+def collate_over(state: CollateState) -> Collate:
+    """A `Collate` that follows `state`, such as a loader's."""
+    collate = Collate.__new__(Collate)
+    collate._state = state
+    return collate
+
+
+def parse_options(
+    collate_fn: CollateFn | None, dtypes: Any, pad: Any, lossy: Lossy
+) -> tuple[Rules, CollateFn | None]:
+    """The rules that these options give, and the user's own function, if there is one."""
+    rules = Rules(parse_dtypes(dtypes), parse_pad(pad), checked_lossy(lossy))
+    if type(collate_fn) is Collate:
+        # Frameworks hand a loader's collator back to it. Nested, the inner would cast first.
+        rules = _overlaid(collate_fn._state.rules, rules)
+        collate_fn = collate_fn._state.collate_fn
+    if collate_fn is default_collate:
+        collate_fn = None
+    if collate_fn is not None and not callable(collate_fn):
+        raise TypeError(f"collate_fn must be a function, not {collate_fn!r}.")
+    if collate_fn is not None and rules.pad is not None:
+        raise ValueError(
+            "pad= works only where castwise batches the samples itself, so not with a "
+            "collate_fn or batch_size=None. Pad in your collate_fn, or drop it."
+        )
+    return rules, collate_fn
 
 
 def _overlaid(inner: Rules, outer: Rules) -> Rules:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from castwise._provenance import is_shipped
 from castwise._torch_private import collate_fn_map
 
 _STOCK_MODULE = torch.utils.data.default_collate.__module__
@@ -25,7 +26,7 @@ def _custom() -> dict[Any, Any]:
 
 
 def _is_stock(handler: object) -> bool:
-    return getattr(handler, "__globals__", {}).get("__name__") == _STOCK_MODULE
+    return is_shipped(handler) and handler.__module__ == _STOCK_MODULE
 
 
 def any_custom() -> bool:

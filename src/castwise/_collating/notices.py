@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 import torch
 
+from castwise._callers import users_stack_level
 from castwise._casting.checks import name_of
 from castwise._casting.messages import warn
 
@@ -36,7 +38,19 @@ class Alarm(NamedTuple):
     message: str
 
 
-Notice: TypeAlias = Decision | Passed | Alarm
+class Replayed(NamedTuple):
+    """A batch that was to be read whole was read per sample after all."""
+
+    reason: str
+
+
+class Bug(NamedTuple):
+    """castwise itself failed, and a slower path took over."""
+
+    summary: str
+
+
+Notice: TypeAlias = Decision | Passed | Alarm | Replayed | Bug
 Notify: TypeAlias = Callable[[Notice], None]
 
 
@@ -44,16 +58,36 @@ class Reporter:
     def __init__(self) -> None:
         self.fields: dict[str, Decision | Passed] = {}
         """The latest word on each field."""
+        self.replays = 0
+        self.latest_replay = ""
+        self.bug = ""
+        """The first one."""
         self._warned: set[tuple[type, str]] = set()
 
     def __call__(self, notice: Notice) -> None:
         if isinstance(notice, Alarm):
             self._warn_once(notice, notice.message)
-            return
-        before = self.fields.get(notice.field)
-        self.fields[notice.field] = notice
-        if isinstance(before, Decision) and isinstance(notice, Decision):
-            self._compare(before, notice)
+        elif isinstance(notice, Replayed):
+            self.replays += 1
+            self.latest_replay = notice.reason
+        elif isinstance(notice, Bug):
+            self._warn_of_bug(notice)
+        else:
+            before = self.fields.get(notice.field)
+            self.fields[notice.field] = notice
+            if isinstance(before, Decision) and isinstance(notice, Decision):
+                self._compare(before, notice)
+
+    def _warn_of_bug(self, bug: Bug) -> None:
+        if not self.bug:
+            self.bug = bug.summary
+            warnings.warn(
+                f"castwise met an error of its own ({bug.summary}), so it reads this data set "
+                "per sample. The batches are right, but slower. Please report this, with the "
+                "traceback that CASTWISE_STRICT=1 in the environment gives.",
+                RuntimeWarning,
+                stacklevel=users_stack_level(),
+            )
 
     def _compare(self, before: Decision, now: Decision) -> None:
         if before.dtype != now.dtype:
@@ -64,7 +98,7 @@ class Reporter:
                 "Give the samples one dtype, or choose one for this field with dtypes=.",
             )
 
-    def _warn_once(self, notice: Notice, message: str) -> None:
+    def _warn_once(self, notice: Alarm | Decision, message: str) -> None:
         if (key := (type(notice), notice.field)) not in self._warned:
             self._warned.add(key)
             warn(message)

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import MutableMapping
 from functools import partial
-from operator import is_
 from typing import Any
 
 import torch
@@ -14,12 +11,11 @@ from castwise._casting.native import kernels
 from castwise._trees import (
     MAX_DEPTH,
     Branch,
-    Kind,
     Layout,
     keys_of,
     kind_of,
-    packer,
     values_of,
+    with_values,
 )
 
 
@@ -38,29 +34,4 @@ def flatten(output: Any, fields: list[Any], ancestors: tuple[int, ...] = ()) -> 
     keys, ancestors = keys_of(output, kind), (*ancestors, id(output))
     values = values_of(output, kind, keys)
     children = tuple([flatten(value, fields, ancestors) for value in values])
-    return Branch(kind, keys, children, partial(_repack, output, kind, keys, values))
-
-
-def _repack(original: Any, kind: Kind, keys: Any, before: list[Any], after: list[Any]) -> Any:
-    if all(map(is_, before, after)):
-        return original
-    if isinstance(original, tuple):
-        return _tuple_like(original, after)
-    if not isinstance(original, MutableMapping):
-        return packer(original, kind, keys)(after)
-    clone = copy.copy(original)
-    if getattr(original, "__dict__", None) is original:  # A dict whose keys are its attributes.
-        clone.__dict__ = clone  # type: ignore[assignment]
-    for key, value in zip(keys, after, strict=True):
-        clone[key] = value
-    return clone
-
-
-def _tuple_like(original: tuple[Any, ...], values: list[Any]) -> tuple[Any, ...]:
-    try:  # A subclass's own constructor may take anything.
-        clone = tuple.__new__(type(original), values)
-    except TypeError:  # Such as the result of torch.max, which is written in C.
-        return type(original)(values)
-    if hasattr(original, "__dict__"):
-        vars(clone).update(vars(original))
-    return clone
+    return Branch(kind, keys, children, partial(with_values, output, kind, keys, values))

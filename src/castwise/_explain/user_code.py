@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-import sysconfig
 from collections.abc import Callable
 from types import FrameType, TracebackType
 from typing import Any
@@ -12,26 +11,11 @@ from typing import Any
 from castwise._explain.findings import Place
 
 _TRACER = os.path.dirname(__file__) + os.sep
-_LIBRARY_ROOTS = tuple(
-    os.path.realpath(root) + os.sep
-    for root in (
-        os.path.dirname(os.path.dirname(__file__)),
-        *(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")),
-    )
-)
 
 traced_files: set[str] = set()
 
 fault_listeners: list[Callable[[], object]] = []
 """For tests, which must hear of what a user is spared."""
-
-
-def is_installed(path: str) -> bool:
-    real = os.path.realpath(path)
-    folders = real.split(os.sep)
-    return (
-        real.startswith(_LIBRARY_ROOTS) or "site-packages" in folders or "dist-packages" in folders
-    )
 
 
 def running_line() -> Place | None:
@@ -81,17 +65,17 @@ def watched(
             result = function(*args, **kwargs)
         except BaseException as error:
             if on_error:
-                _quietly(on_error, error, *args)
+                quietly(on_error, error, *args)
             hide_frames(error)
             raise
         if after:
-            _quietly(after, result, *args)
+            quietly(after, result, *args)
         return result
 
     return wrapper
 
 
-def _quietly(action: Callable[..., object], *args: Any) -> None:
+def quietly(action: Callable[..., object], *args: Any) -> None:
     try:
         action(*args)
     except Exception:

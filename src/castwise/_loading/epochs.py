@@ -6,22 +6,24 @@ import itertools
 import multiprocessing
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sized
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import torch
 from torch.utils.data import DataLoader, IterableDataset
 
-from castwise._loading.reader import Fetcher
+from castwise._loading.reader import Reader
 from castwise._loading.samplers import Order
+from castwise._observers import observers
 
 
 class Epoch:
     """What `iter(loader)` returns. Like torch's, it carries on after an exception."""
 
-    def __init__(self, advance: Callable[[], Any], sized: Any) -> None:
+    def __init__(self, advance: Callable[[], Any], inner: Any) -> None:
+        """`inner` is what the batches are made from: an `Order`, an epoch or torch's iterator."""
         self._advance = advance
-        self._sized: Sized = sized
+        self._inner = inner
 
     def __iter__(self) -> Self:
         return self
@@ -30,26 +32,54 @@ class Epoch:
         return self._advance()
 
     def __len__(self) -> int:
-        return len(self._sized)
+        return len(self._inner)
+
+    def __getattr__(self, name: str) -> Any:
+        """Code in the wild reaches into torch's iterator, for `_workers` and the like."""
+        inner = vars(self).get("_inner")
+        return iterator_attribute(None if isinstance(inner, Order) else inner, name)
+
+
+def iterator_attribute(iterator: Any, name: str) -> Any:
+    if iterator is None or name.startswith("__"):
+        raise AttributeError(f"this iterator has no {name!r}: none of torch's is running behind it")
+    return getattr(iterator, name)
+
+
+def observed(loader: DataLoader[Any], epoch: Epoch) -> Epoch:
+    """The same epoch, of which the observers are told."""
+    if not observers:
+        return epoch
+    dataset = loader.dataset
+
+    def advance() -> Any:
+        batch = next(epoch)
+        for observer in observers.values():
+            observer.delivered(dataset, epoch, batch)
+        return batch
+
+    for observer in observers.values():
+        observer.started(loader, epoch)
+    return Epoch(advance, epoch)
 
 
 def _draw_base_seed(generator: torch.Generator | None) -> int:
     return int(torch.empty((), dtype=torch.int64).random_(generator=generator).item())
 
 
-def in_process(loader: DataLoader[Any], order: Order, fetcher: Fetcher) -> Epoch:
+def in_process(loader: DataLoader[Any], order: Order, reader: Reader) -> Epoch:
     start = _in_place_of_workers if loader.num_workers else _without_workers
-    return start(loader, order, fetcher)
+    return start(loader, order, reader)
 
 
-def _without_workers(loader: DataLoader[Any], order: Order, fetcher: Fetcher) -> Epoch:
-    batches, lock, fetch = iter(order), threading.Lock(), fetcher.fetch
+def _without_workers(loader: DataLoader[Any], order: Order, reader: Reader) -> Epoch:
+    batches, lock, read = iter(order), threading.Lock(), reader.read
     _draw_base_seed(loader.generator)  # Torch draws it whether or not a worker needs it.
 
     def advance() -> Any:
         with lock:
             indices = next(batches)
-        return fetch(indices)
+        return read(indices)
 
     return Epoch(advance, order)
 
@@ -72,14 +102,14 @@ def _workers_fork() -> bool:
     return (chosen or multiprocessing.get_all_start_methods()[0]) == "fork"
 
 
-def _in_place_of_workers(loader: DataLoader[Any], order: Order, fetcher: Fetcher) -> Epoch:
+def _in_place_of_workers(loader: DataLoader[Any], order: Order, reader: Reader) -> Epoch:
     """Reads the sampler as far ahead as torch would, and draws as each worker in turn would."""
     iter(order)  # With workers, torch starts the sampler twice, and a user's may notice.
     seed = _draw_base_seed(loader.generator)
     generators = [torch.Generator().manual_seed(seed + i) for i in range(loader.num_workers)]
     tasks = zip(iter(order), itertools.cycle(generators))
     ahead = deque(itertools.islice(tasks, loader.num_workers * (loader.prefetch_factor or 1)))
-    lock, fetch = threading.Lock(), fetcher.fetch
+    lock, read = threading.Lock(), reader.read
 
     def advance() -> Any:
         with lock:
@@ -88,7 +118,7 @@ def _in_place_of_workers(loader: DataLoader[Any], order: Order, fetcher: Fetcher
             if (following := next(tasks, None)) is not None:
                 ahead.append(following)
             indices, generator = ahead.popleft()
-        return fetch(indices, generator)
+        return read(indices, generator)
 
     return Epoch(advance, order)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from functools import partial
 from typing import Any, TypeVar
 
 import torch
@@ -11,16 +10,11 @@ from torch.utils.data import Dataset, Sampler, default_convert
 
 from castwise import _needs
 from castwise._casting.messages import Lossy
-from castwise._collating.batcher import Batcher
-from castwise._collating.collate import Collate
-from castwise._collating.notices import Alarm, Notice, Notify, Reporter
-from castwise._collating.rules import Rules
-from castwise._loading import description, epochs, preview
+from castwise._collating.collate import collate_over, parse_options
+from castwise._loading import description, epochs, paths
 from castwise._loading.epochs import Epoch
-from castwise._loading.preview import Study
-from castwise._loading.reader import Fetcher
-from castwise._loading.samplers import Order
-from castwise._loading.workers import Delegate, is_read_by_torch
+from castwise._loading.preview import NoPreviewError, Preview
+from castwise._loading.state import LoaderState
 from castwise._tables import frames
 
 T_co = TypeVar("T_co", covariant=True)
@@ -49,7 +43,7 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
     loss: Any
     pad: Any
     lossy: Lossy
-    _castwise_study: Study
+    _castwise: LoaderState
 
     def __init__(
         self,
@@ -109,7 +103,7 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
     def collate_fn(self) -> Callable[[Any], Any]:
         """A `Collate` that makes all of this loader's casts: accelerate keeps nothing else."""
         if _is_made(self):
-            return self._castwise_study.current_collate(self)
+            self._castwise.update(self)
         collate_fn: Callable[[Any], Any] = vars(self)["collate_fn"]
         return collate_fn
 
@@ -125,17 +119,21 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
         elif name in ("model", "loss"):
             _needs.check(**{"model": self.model, "loss": self.loss, name: value})
             super().__setattr__(name, value)
-            _equip(self, self._castwise_study.collate)
-            self._castwise_study.forget()
+            _equip(self, vars(self)["collate_fn"])
+            self._castwise.use_needs(None)
         else:
             raise ValueError(f"{name} cannot be set once the DataLoader is made. Make a new one.")
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_castwise"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        _equip(self, state["collate_fn"])
+
     def __iter__(self) -> Epoch:  # type: ignore[override]
-        study = self._castwise_study
-        collate = study.current_collate(self)
-        if study.awaits_batch:
-            return epochs.pinned(self, _probing_epoch(self, collate._current_rules()))
-        return _epoch(self, collate._current_rules(), collate._reporter, pin=self.pin_memory)
+        self._castwise.update(self)
+        return epochs.observed(self, paths.start(self, self._castwise))
 
     def describe(self) -> str:
         """Each field's shape, its source and delivered dtypes and why, then the path in use.
@@ -143,20 +141,21 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
         This reads the first batch's worth of a map-style data set, and none of an iterable one.
         It leaves the random state alone.
         """
-        collate = self._castwise_study.current_collate(self)
-        rules = collate._current_rules()
-        needs, notes, seen = rules.needs, [], Reporter()
-        size = getattr(self.batch_sampler, "batch_size", None) or 1
+        state = self._castwise
+        state.update(self)
+        preview = Preview(self, state.rules, state.collate_fn)
+        needs, notes, seen = state.rules.needs, [], preview.reporter
         try:
-            batch = preview.trial_batch(self, rules, collate._collate_fn, size, seen)
+            batch = preview.batch(getattr(self.batch_sampler, "batch_size", None) or 1)
             if self.model is None and self.loss is not None:  # It has not seen a sample yet.
                 needs = _needs.study(None, self.loss, batch)
-        except preview.NoTrialError as error:
-            seen = collate._reporter
+        except NoPreviewError as error:
+            seen = state.reporter
             if not seen.fields:
                 notes.append(f"The fields are not known before the first batch: {error}")
         notes[:0] = needs.notes if needs else ()
-        return description.describe(seen.fields.values(), _path(self, rules), notes)
+        path = paths.describe(self, state, preview.reader)
+        return description.describe(seen.fields.values(), path, notes)
 
 
 # The rest are functions, so that a subclass is free to use names such as `_epoch`. They write to
@@ -166,7 +165,7 @@ _OPTIONS = frozenset({"collate_fn", "dtypes", "model", "loss", "pad", "lossy"})
 
 
 def _is_made(loader: DataLoader[Any]) -> bool:
-    return "_castwise_study" in vars(loader)
+    return "_castwise" in vars(loader)
 
 
 def _keep_options(loader: DataLoader[Any], **options: Any) -> None:
@@ -181,80 +180,8 @@ def _keep_options(loader: DataLoader[Any], **options: Any) -> None:
 
 
 def _equip(loader: DataLoader[Any], collate_fn: Callable[[Any], Any] | None) -> None:
-    """Give the loader a `Collate` of its own around `collate_fn`."""
+    """Gives the loader a new state, and a `Collate` around `collate_fn` that follows it."""
     if loader.batch_sampler is None and collate_fn is None:
         collate_fn = default_convert
-    collate = Collate(collate_fn, dtypes=loader.dtypes, pad=loader.pad, lossy=loader.lossy)
-    vars(loader).update(collate_fn=collate, _castwise_study=Study(collate))
-
-
-def _epoch(loader: DataLoader[Any], rules: Rules, notify: Notify, *, pin: bool) -> Epoch:
-    sampler = loader.sampler if loader.batch_sampler is None else loader.batch_sampler
-    order = Order(sampler, batched=loader.batch_sampler is not None)
-    if not is_read_by_torch(loader.dataset):
-        fetcher = _fetcher(loader, Batcher(rules, notify))
-        if loader.num_workers == 0 or (fetcher.source and epochs.may_skip_workers(loader)):
-            epoch = epochs.in_process(loader, order, fetcher)
-            return epochs.pinned(loader, epoch) if pin else epoch
-    return _delegate(loader, rules, order, pin=pin).epoch(loader, notify)
-
-
-def _probing_epoch(loader: DataLoader[Any], rules: Rules) -> Epoch:
-    """Where no sample can be read ahead, the first real batch is the probe.
-
-    Workers start before it arrives, so they leave the casts of this epoch, and its pinning, to us.
-    """
-    study = loader._castwise_study
-    reporter = study.collate._reporter
-    uncast = _epoch(loader, rules.uncast(), partial(_relay_alarm, reporter), pin=False)
-    batcher: Batcher | None = None
-
-    def advance() -> Any:
-        nonlocal batcher
-        batch = next(uncast)
-        if batcher is None:
-            study.learn_from(loader, batch)
-            batcher = Batcher(study.collate._current_rules(), reporter)
-        return batcher.from_output(batch, None)
-
-    return Epoch(advance, uncast)
-
-
-def _relay_alarm(reporter: Reporter, notice: Notice) -> None:
-    """The other notices of an uncast epoch tell of dtypes that will not be delivered."""
-    if isinstance(notice, Alarm):
-        reporter(notice)
-
-
-def _fetcher(loader: DataLoader[Any], batcher: Batcher) -> Fetcher:
-    collate_fn = loader._castwise_study.collate._collate_fn
-    fetcher = Fetcher(loader.dataset, batcher, collate_fn, batched=loader.batch_sampler is not None)
-    fetcher.prove(live=loader.num_workers == 0)
-    return fetcher
-
-
-def _delegate(loader: DataLoader[Any], rules: Rules, order: Order, *, pin: bool) -> Delegate:
-    # Kept where torch keeps its persistent workers, because Lightning ends them by clearing it.
-    persists = loader.persistent_workers and loader.num_workers > 0
-    kept: Any = loader._iterator if persists else None
-    collate_fn = loader._castwise_study.collate._collate_fn
-    if isinstance(kept, Delegate) and kept.made_for == (rules, collate_fn):
-        return kept
-    delegate = Delegate(loader, rules, collate_fn, order, pin=pin)
-    if kept is not None:
-        delegate.draw_no_seed()
-    if persists:
-        vars(loader)["_iterator"] = delegate
-    return delegate
-
-
-def _path(loader: DataLoader[Any], rules: Rules) -> str:
-    workers = f", in {loader.num_workers} workers" if loader.num_workers else ""
-    if is_read_by_torch(loader.dataset):
-        return f"per sample (torch reads an iterable data set or a data pipe itself){workers}"
-    fetcher = _fetcher(loader, Batcher(rules, Reporter()))
-    if fetcher.source is None:
-        return f"per sample ({fetcher.reason}){workers}"
-    if loader.num_workers and epochs.may_skip_workers(loader):
-        workers = ", without starting the workers, which would only slow it"
-    return f"whole batch ({fetcher.source.about}){workers}"
+    state = LoaderState(*parse_options(collate_fn, loader.dtypes, loader.pad, loader.lossy))
+    vars(loader).update(collate_fn=collate_over(state), _castwise=state)

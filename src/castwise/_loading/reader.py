@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Callable, Sized
+from collections.abc import Sized
 from typing import Any
 
 import torch
@@ -29,32 +29,34 @@ from castwise._loading.sources.base import (
 )
 from castwise._loading.sources.recognise import recognise
 from castwise._needs import untouched_random_state
+from castwise._observers import observers
 from castwise._trees import Pack, packer_for
 
-CollateFn = Callable[[Any], Any]
 
+class Reader:
+    """Serves one epoch, or one worker. Until `trace` is called, it reads per sample.
 
-class Fetcher:
-    """Serves one epoch, or one worker. Call `prove` first, or it goes per sample."""
+    A `frozen` reader stands in for forked workers, which keep the objects that they started with.
+    """
 
     def __init__(
-        self, dataset: Any, batcher: Batcher, collate_fn: CollateFn | None, *, batched: bool
+        self, dataset: Any, batcher: Batcher, *, batched: bool, frozen: bool = False
     ) -> None:
         self.source: Source | None = None
         self.reason = ""
         """Why there is no source."""
         self._dataset = dataset
         self._batcher = batcher
-        self._collate_fn = collate_fn
+        self._collate_fn = batcher.collate_fn
         self._batched = batched
         self._fields: tuple[FieldCaster, ...] = ()
         self._pack: Pack = list
-        self._live = True
+        self._live = not frozen
         self._index: Any = 0
 
-    def prove(self, *, live: bool, index: Any = 0) -> bool:
-        """`index` is of the type that the sampler yields."""
-        self.source, self._live, self._index = None, live, index
+    def trace(self) -> bool:
+        """Whether batches can be read whole."""
+        self.source = None
         try:
             self.source = self._recognise()
         except UnprovenError as error:
@@ -80,7 +82,7 @@ class Fetcher:
                     raise UnprovenError("pad= makes one field of a list of numbers")
         return source
 
-    def fetch(
+    def read(
         self, indices: Any, generator: torch.Generator = torch.default_generator, retry: bool = True
     ) -> Any:
         """`generator` stands in for the global one when a worker is being skipped."""
@@ -95,7 +97,7 @@ class Fetcher:
             try:
                 if not self._fields:
                     self._pack = packer_for(source.layout)
-                    self._fields = self._batcher.plan(source.layout)
+                    self._fields = self._batcher.casters(source.layout)
                 columns = source.read(rows, generator)
                 fields = kernels.gather_each(self._fields, columns, Take, gather_field, rows)
                 return self._pack(fields)
@@ -103,12 +105,12 @@ class Fetcher:
                 stale = isinstance(error, StaleError)
             if state is not None:
                 generator.set_state(state)
-            if stale and self.prove(live=self._live, index=self._index) and retry:
-                return self.fetch(indices, generator, retry=False)
+            if stale and self.trace() and retry:
+                return self.read(indices, generator, retry=False)
         if drawn:
             indices = rows.tolist()
         if generator is torch.default_generator:
-            return self._per_sample(indices)
+            return self.read_samples(indices)
         return self._per_sample_as_worker(indices, generator)
 
     def _as_rows(self, indices: list[Any]) -> Rows | None:
@@ -116,18 +118,28 @@ class Fetcher:
         if index is None:
             return None
         if type(index) is not type(self._index):
-            self.prove(live=self._live, index=index)
+            self._index = index
+            self.trace()
         return integers.pick(indices, None, index)
 
     def _per_sample_as_worker(self, indices: Any, generator: torch.Generator) -> Any:
         with untouched_random_state():
             torch.default_generator.set_state(generator.get_state())
             try:
-                return self._per_sample(indices)
+                return self.read_samples(indices)
             finally:
                 generator.set_state(torch.default_generator.get_state())
 
-    def _per_sample(self, indices: Any) -> Any:
+    def read_samples(self, indices: Any) -> Any:
+        """The batch as torch makes it, by the data set's own code."""
+        try:
+            return self._collated(indices)
+        except Exception as error:
+            for observer in observers.values():
+                observer.failed(self._dataset, error)
+            raise
+
+    def _collated(self, indices: Any) -> Any:
         dataset = self._dataset
         if not self._batched:
             (sample,) = _read_each(dataset, [indices])
@@ -140,12 +152,13 @@ class Fetcher:
         else:
             indices = indices if type(indices) is list else list(indices)
             samples = _read_each(dataset, indices)
-        if self._collate_fn is not None:
-            return self._batcher.from_output(self._collate_fn(samples), None)
         one_each = type(indices) is list and isinstance(samples, Sized)
-        return self._batcher.from_samples(
-            samples, indices if one_each and len(samples) == len(indices) else None
-        )
+        known = indices if one_each and len(samples) == len(indices) else None
+        batch = self._batcher.collate(samples, known)
+        if self._collate_fn is None:
+            for observer in observers.values():
+                observer.collated(dataset, samples, batch)
+        return batch
 
 
 def _read_each(dataset: Any, indices: list[Any]) -> list[Any]:

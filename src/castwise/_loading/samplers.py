@@ -21,7 +21,7 @@ from torch.utils.data import (
 )
 
 from castwise._loading.sources.base import Rows
-from castwise._provenance import runs_stock
+from castwise._provenance import runs_shipped
 
 _LONGEST_RUN = 2**16  # Of what can be drawn piecemeal: `num_samples` may stand for "for ever".
 
@@ -53,7 +53,7 @@ class Order:
 
 
 def _is_stock(sampler: object, cls: type) -> bool:
-    return type(sampler) is cls and runs_stock(sampler, cls, "__iter__")
+    return type(sampler) is cls and runs_shipped(sampler, cls, "__iter__")
 
 
 def _yields_ints(sampler: Any) -> bool:

@@ -8,73 +8,64 @@ from __future__ import annotations
 import threading
 import warnings
 from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from typing import Any
 
 import torch
 from torch.utils.data import DataLoader, IterableDataset, MapDataPipe, get_worker_info
 
 from castwise._collating.batcher import Batcher
 from castwise._collating.notices import Notice, Notify
-from castwise._collating.rules import Rules
-from castwise._loading.epochs import Epoch, as_is
-from castwise._loading.reader import CollateFn, Fetcher
+from castwise._loading.epochs import Epoch, as_is, iterator_attribute
+from castwise._loading.reader import Reader
 from castwise._loading.samplers import Order
-from castwise._torch_private import carry_over_length, show_dataset_to_worker
+from castwise._observers import Delivery
+from castwise._torch_private import carry_over_length, persistent_iterator, show_dataset_to_worker
 
 
-class Delivery(NamedTuple):
-    batch: Any
-    notices: list[Notice]
+class _Sender:
+    """Reaches a worker as plain rules, makes batches there, and sends each with its notices."""
 
-
-class _Courier:
-    """Crosses to a worker as plain rules, and sets up its batcher there."""
-
-    def __init__(self, rules: Rules, collate_fn: CollateFn | None) -> None:
-        self._rules = rules
-        self._collate_fn = collate_fn
+    def __init__(self, batcher: Batcher) -> None:
+        self._rules = batcher.rules
+        self._collate_fn = batcher.collate_fn
         self._notices: list[Notice] = []
-        self._batcher: Batcher | None = None
 
-    def _ready_batcher(self) -> Batcher:
-        if self._batcher is None:
-            self._batcher = Batcher(self._rules, self._notices.append)
-        return self._batcher
+    @cached_property
+    def _batcher(self) -> Batcher:
+        return Batcher(self._rules, self._collate_fn, self._notices.append)
 
-    def _deliver(self, batch: Any) -> Delivery:
+    def _send(self, batch: Any) -> Delivery:
         notices = self._notices.copy()
         self._notices.clear()
         return Delivery(batch, notices)
 
 
-class _CollatingCourier(_Courier):
+class _InnerCollate(_Sender):
     """The inner loader's `collate_fn`, where torch reads the data set itself."""
 
     def __call__(self, samples: Any) -> Delivery:
-        batcher = self._ready_batcher()
-        if self._collate_fn is None:
-            return self._deliver(batcher.from_samples(samples, None))
-        return self._deliver(batcher.from_output(self._collate_fn(samples), None))
+        return self._send(self._batcher.collate(samples))
 
 
-class _FetchingCourier(_Courier):
+class _InnerDataset(_Sender):
     """The inner loader's data set, whose items are whole batches of the user's."""
 
-    def __init__(self, rules: Rules, collate_fn: CollateFn | None, loader: DataLoader[Any]) -> None:
-        super().__init__(rules, collate_fn)
+    def __init__(self, loader: DataLoader[Any], batcher: Batcher) -> None:
+        super().__init__(batcher)
         self.dataset = loader.dataset
         self._batched = loader.batch_sampler is not None
-        self._fetcher: Fetcher | None = None
+
+    @cached_property
+    def _reader(self) -> Reader:
+        """Built on first use, because `worker_init_fn` may replace the arrays."""
+        reader = Reader(self.dataset, self._batcher, batched=self._batched)
+        with warnings.catch_warnings(action="ignore"):  # The parent has given them.
+            reader.trace()
+        return reader
 
     def __getitem__(self, indices: Any) -> Delivery:
-        if self._fetcher is None:  # Only now, after `worker_init_fn` has had its way.
-            self._fetcher = Fetcher(
-                self.dataset, self._ready_batcher(), self._collate_fn, batched=self._batched
-            )
-            with warnings.catch_warnings(action="ignore"):  # The parent's proof has given them.
-                self._fetcher.prove(live=True)
-        return self._deliver(self._fetcher.fetch(indices))
+        return self._send(self._reader.read(indices))
 
 
 def _start_worker(users_init: Callable[[int], None] | None, worker: int) -> None:
@@ -84,16 +75,14 @@ def _start_worker(users_init: Callable[[int], None] | None, worker: int) -> None
         users_init(worker)
 
 
-def fetch_in_worker(
-    loader: DataLoader[Any], rules: Rules, collate_fn: CollateFn | None, task: Any, notify: Notify
-) -> Any:
+def read_in_worker(loader: DataLoader[Any], batcher: Batcher, task: Any) -> Any:
     """One batch, from a worker that then ends.
 
     A data set may open its file on first use, so that each worker has its own handle. Read here
     first, it would hand one handle to all the workers, which would then read each other's rows.
     """
     ((batch, notices),) = DataLoader(
-        _FetchingCourier(rules, collate_fn, loader),  # type: ignore[arg-type]
+        _InnerDataset(loader, batcher),  # type: ignore[arg-type]
         batch_size=None,
         sampler=[task],
         num_workers=1,
@@ -104,7 +93,7 @@ def fetch_in_worker(
         generator=torch.Generator(),
     )
     for notice in notices:
-        notify(notice)
+        batcher.notify(notice)
     return batch
 
 
@@ -113,29 +102,21 @@ def is_read_by_torch(dataset: object) -> bool:
     return isinstance(dataset, IterableDataset | MapDataPipe)
 
 
-class Delegate:
-    """The inner loader. It lives as long as its workers should: one epoch, unless they persist."""
+class InnerLoader:
+    """Torch's own. It lives as long as its workers should: one epoch, unless they persist."""
 
-    def __init__(
-        self,
-        loader: DataLoader[Any],
-        rules: Rules,
-        collate_fn: CollateFn | None,
-        order: Order,
-        *,
-        pin: bool,
-    ) -> None:
-        self.made_for = (rules, collate_fn)
+    def __init__(self, loader: DataLoader[Any], batcher: Batcher, order: Order, *, pin: bool):
+        self.made_for = (batcher.rules, batcher.collate_fn)
         self._lock = threading.Lock()  # Torch's iterator loses batches if threads share it.
         names = _SHARED_OPTIONS + (_WORKER_OPTIONS if loader.num_workers else ())
         options: dict[str, Any] = {name: getattr(loader, name) for name in names}
         dataset: Any = loader.dataset
         if not is_read_by_torch(dataset):
-            dataset = _FetchingCourier(rules, collate_fn, loader)
+            dataset = _InnerDataset(loader, batcher)
             start = partial(_start_worker, loader.worker_init_fn)
             options.update(batch_size=None, sampler=order, collate_fn=as_is, worker_init_fn=start)
         else:
-            options["collate_fn"] = _CollatingCourier(rules, collate_fn)
+            options["collate_fn"] = _InnerCollate(batcher)
             if isinstance(dataset, IterableDataset):
                 options.update(batch_size=loader.batch_size, drop_last=loader.drop_last)
             elif loader.batch_sampler is None:
@@ -143,6 +124,10 @@ class Delegate:
             else:
                 options.update(batch_sampler=loader.batch_sampler)
         self._inner = DataLoader(dataset, pin_memory=pin, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        """Code in the wild ends persistent workers through `loader._iterator`, where this is."""
+        return iterator_attribute(persistent_iterator(vars(self).get("_inner")), name)
 
     def draw_no_seed(self) -> None:
         """For workers that replace persistent ones, where torch would have started none."""

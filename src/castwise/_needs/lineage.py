@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 
 from castwise._needs.inputs import INDEX_DTYPES, InputNeed, is_inexact
-from castwise._needs.trees import Path
+from castwise._trees import Path
 
 
 class Descent(NamedTuple):

@@ -11,7 +11,7 @@ from castwise._needs.fit import Field, Fit
 from castwise._needs.inputs import InputNeed
 from castwise._needs.roles import Parameters, assign
 from castwise._needs.targets import TargetNeed
-from castwise._needs.trees import Path
+from castwise._trees import Path
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ from castwise._needs.random_state import untouched_random_state
 from castwise._needs.roles import Call
 from castwise._needs.stand_in import UnprobeableError
 from castwise._needs.tracer import Tracer
-from castwise._needs.trees import Path, children, leaves, map_tensors
+from castwise._trees import Path, children, leaves, map_tensors
 
 _PREDICTION_KEYS = ("logits", "out")
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from castwise._needs.trees import children, tensors
+from castwise._trees import POSITIONAL, children, kind_of, tensors
 
 TARGET_KEYS = ("label", "labels", "target", "targets", "y")
 
@@ -59,13 +59,13 @@ def assign(keys: tuple[Hashable, ...], positional: bool, parameters: Parameters)
 
 
 def roles_of(batch: Any, parameters: Parameters) -> Roles:
-    return assign(tuple(children(batch) or ()), isinstance(batch, list | tuple), parameters)
+    return assign(tuple(children(batch) or ()), kind_of(batch) in POSITIONAL, parameters)
 
 
 def calls(batch: Any, parameters: Parameters, wants_prediction: bool) -> list[Call]:
     """The ways in which a training loop may pass `batch` to the model, the likeliest first."""
     roles = roles_of(batch, parameters)
-    if isinstance(batch, list | tuple):
+    if kind_of(batch) in POSITIONAL:
         return _calls_with_input(batch[0], parameters)
     keys = tuple(key for key in roles.inputs if key != roles.target)
     if len(parameters.required) != 1 or parameters.required[0] in roles.inputs:
@@ -95,7 +95,7 @@ def _calls_with_input(example: Any, parameters: Parameters) -> list[Call]:
             keys = tuple(example)
         if keys and set(parameters.required) <= set(keys):
             return [Call(lambda batch: ((), _pick(batch[0], keys))), whole]
-    elif isinstance(example, list | tuple):
+    elif kind_of(example) in POSITIONAL:
         spread = Call(lambda batch: (tuple(batch[0]), {}))
         return [whole, spread] if len(parameters.required) == 1 else [spread, whole]
     return [whole]

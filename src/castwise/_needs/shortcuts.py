@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from castwise._needs.trees import tensors
+from castwise._trees import tensors
 
 # For each operation, the argument whose first axis counts independent rows. The weight follows it.
 _ROWS = {"linear": 0, "addmm": 1} | {

@@ -18,7 +18,7 @@ from castwise._needs.probe import Outcome, doubled, probe
 from castwise._needs.roles import TARGET_KEYS, Parameters, Roles, calls, roles_of
 from castwise._needs.stand_in import unwrap
 from castwise._needs.targets import Shape, TargetNeed, target_need
-from castwise._needs.trees import children
+from castwise._trees import children
 
 _WEIGHT_DTYPES = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
 

@@ -14,7 +14,7 @@ from castwise._needs import operations, shortcuts
 from castwise._needs.inputs import INDEX_DTYPES, InputNeed, is_inexact
 from castwise._needs.lineage import Lineage
 from castwise._needs.stand_in import StandIn, UnprobeableError
-from castwise._needs.trees import map_tensors, tensors
+from castwise._trees import map_tensors, tensors
 
 _WITHOUT_ARITHMETIC = (torch.uint16, torch.uint32, torch.uint64)
 

@@ -10,7 +10,8 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from castwise._explain.running.rewrite import compile_traced
-from castwise._explain.user_code import hide_frames, is_installed, watched
+from castwise._explain.user_code import hide_frames, watched
+from castwise._provenance import is_installed
 
 
 def compile_source(source: bytes, filename: str) -> CodeType:

@@ -12,21 +12,14 @@ from castwise._explain.following import batches, ledger
 from castwise._explain.following.values import KINDS, attributes, is_a
 from castwise._explain.running.patches import watch
 from castwise._explain.silent.samples import check_field
-from castwise._explain.user_code import watched
-
-_DATASET = "_explained_dataset"
-"""Set on castwise's batchers and epochs, which do not keep their data set themselves."""
-
-
-def _is_delivery(batch: Any) -> bool:
-    """Whether this is a batch in the wrapping in which castwise's workers send it."""
-    return type(batch).__name__ == "Delivery" and is_a(batch, "castwise", "Delivery")
+from castwise._explain.user_code import quietly, watched
+from castwise._observers import Delivery
 
 
 def _follow_samples(dataset: Any, is_stock: bool, batch: Any, samples: Any) -> None:
     if type(samples) is not list:
         return
-    for path, field in batches.fields(batch.batch if _is_delivery(batch) else batch):
+    for path, field in batches.fields(batch.batch if type(batch) is Delivery else batch):
         if ledger.recorded(field) is None:
             examples = batches.follow_field(dataset, path, field, samples, is_stock)
             if len(examples) > 1 and is_stock:
@@ -45,8 +38,7 @@ def _watch_collate(_: None, fetcher: Any, *args: Any) -> None:
 
 
 def _failed_to_fetch(error: BaseException, fetcher: Any, *args: Any) -> None:
-    state = attributes(fetcher)
-    explain_reading(error, state.get("dataset", state.get("_dataset")))
+    explain_reading(error, attributes(fetcher).get("dataset"))
 
 
 def _start_epoch(iterator: Any, loader: Any) -> None:
@@ -55,7 +47,7 @@ def _start_epoch(iterator: Any, loader: Any) -> None:
 
 
 def _deliver_torchs(batch: Any, iterator: Any) -> None:
-    if not _is_delivery(batch):
+    if type(batch) is not Delivery:
         batches.deliver(batch, attributes(iterator).get("_dataset"), ledger.trace_of(iterator))
 
 
@@ -75,28 +67,17 @@ def hook_torchs(module: ModuleType) -> None:
     watch(getattr(utilities, "pin_memory", None), "pin_memory", _carry)
 
 
-def hook_ours(module: ModuleType) -> None:
-    """`module` is `castwise._loading.loader`."""
+class LoaderObserver:
+    """What castwise's own loader tells of its work."""
 
-    def start_epoch(epoch: Any, loader: Any) -> None:
-        setattr(epoch, _DATASET, loader.dataset)
-        _start_epoch(epoch, loader)
+    def started(self, loader: Any, epoch: Any) -> None:
+        quietly(_start_epoch, epoch, loader)
 
-    def start_fetching(_: None, fetcher: Any, dataset: Any, batcher: Any, *args: Any) -> None:
-        setattr(batcher, _DATASET, dataset)
+    def collated(self, dataset: Any, samples: Any, batch: Any) -> None:
+        quietly(_follow_samples, dataset, False, batch, samples)
 
-    def follow(batch: Any, batcher: Any, samples: Any, *args: Any) -> None:
-        if hasattr(batcher, _DATASET):
-            _follow_samples(getattr(batcher, _DATASET), False, batch, samples)
+    def failed(self, dataset: Any, error: Exception) -> None:
+        quietly(explain_reading, error, dataset)
 
-    def deliver(batch: Any, epoch: Any) -> None:
-        if hasattr(epoch, _DATASET):
-            batches.deliver(
-                batch, getattr(epoch, _DATASET), ledger.trace_of(epoch), ", by castwise"
-            )
-
-    watch(module.DataLoader, "__iter__", start_epoch)
-    watch(module.Fetcher, "__init__", start_fetching)
-    watch(module.Fetcher, "fetch", None, _failed_to_fetch)
-    watch(module.Batcher, "from_samples", follow)
-    watch(module.Epoch, "__next__", deliver)
+    def delivered(self, dataset: Any, epoch: Any, batch: Any) -> None:
+        quietly(batches.deliver, batch, dataset, ledger.trace_of(epoch), ", by castwise")

@@ -15,6 +15,7 @@ from castwise._explain.running.compilers import restore_plain_code
 from castwise._explain.running.importer import Finder
 from castwise._explain.running.patches import patch, undo_patches, watch
 from castwise._explain.running.processes import hook_processes
+from castwise._observers import observers
 
 
 def _hook_torch(torch: ModuleType) -> None:
@@ -42,18 +43,19 @@ _finder = Finder(
         "torch": _hook_torch,
         "torch.utils": _hook_swapping,
         "torch.utils.data.dataloader": loaders.hook_torchs,
-        "castwise._loading.loader": loaders.hook_ours,
     }
 )
 
 
 def start() -> None:
     _finder.install()
+    observers[__name__] = loaders.LoaderObserver()
     hook_processes(start)
 
 
 def stop() -> None:
     _finder.uninstall()
+    observers.pop(__name__, None)
     undo_patches()
 
 

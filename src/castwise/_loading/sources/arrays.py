@@ -18,15 +18,15 @@ from castwise._loading.sources.base import (
     UnprovenError,
     why_not_plain,
 )
-from castwise._provenance import has_plain_attributes, runs_stock
+from castwise._provenance import has_plain_attributes, runs_shipped
 from castwise._tables.array_dataset import ArrayDataset
 from castwise._trees import branch_like, kind_of, places
 
 
 def recognise(dataset: Any, live: bool) -> Source | None:
-    if runs_stock(dataset, TensorDataset, "__getitem__"):
+    if runs_shipped(dataset, TensorDataset, "__getitem__"):
         return _Columns(dataset, "tensors", None, live)
-    if runs_stock(dataset, ArrayDataset, "__getitem__"):
+    if runs_shipped(dataset, ArrayDataset, "__getitem__"):
         return _Columns(dataset, "_columns", dataset._names, live)
     return None
 

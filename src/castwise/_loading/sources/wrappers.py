@@ -24,7 +24,7 @@ from castwise._loading.sources.base import (
     Take,
     UnprovenError,
 )
-from castwise._provenance import has_plain_attributes, runs_stock
+from castwise._provenance import has_plain_attributes, runs_shipped
 from castwise._trees import branch_like, places
 
 Prove = Callable[[Any, bool, Any], Source]
@@ -32,11 +32,11 @@ Prove = Callable[[Any, bool, Any], Source]
 
 
 def recognise(dataset: Any, live: bool, index: Any, prove: Prove) -> Source | None:
-    if runs_stock(dataset, Subset, "__getitem__", "__getitems__"):
+    if runs_shipped(dataset, Subset, "__getitem__", "__getitems__"):
         return _Subset(_attributes(dataset, live, "dataset", "indices"), live, prove)
-    if runs_stock(dataset, StackDataset, "__getitem__", "__getitems__"):
+    if runs_shipped(dataset, StackDataset, "__getitem__", "__getitems__"):
         return _Stack(_attributes(dataset, live, "datasets"), live, index, prove)
-    if runs_stock(dataset, ConcatDataset, "__getitem__") and not hasattr(dataset, "__getitems__"):
+    if runs_shipped(dataset, ConcatDataset, "__getitem__") and not hasattr(dataset, "__getitems__"):
         attributes = _attributes(dataset, live, "datasets", "cumulative_sizes")
         return _Concat(attributes, live, index, prove)
     return None

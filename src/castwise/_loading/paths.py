@@ -1,0 +1,91 @@
+"""Chooses how an epoch is read, and says so for `describe()`."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+from torch.utils.data import DataLoader
+
+from castwise._collating.batcher import Batcher
+from castwise._collating.notices import Decision, Notice, Notify, Passed
+from castwise._loading import epochs
+from castwise._loading.epochs import Epoch
+from castwise._loading.reader import Reader
+from castwise._loading.samplers import Order
+from castwise._loading.state import LoaderState
+from castwise._loading.workers import InnerLoader, is_read_by_torch
+from castwise._torch_private import keep_persistent_iterator, persistent_iterator
+
+
+def start(loader: DataLoader[Any], state: LoaderState) -> Epoch:
+    if state.awaits_batch:
+        return epochs.pinned(loader, _probing_epoch(loader, state))
+    return _epoch(loader, state.batcher(), pin=loader.pin_memory)
+
+
+def describe(loader: DataLoader[Any], state: LoaderState, reader: Reader) -> str:
+    workers = f", in {loader.num_workers} workers" if loader.num_workers else ""
+    if is_read_by_torch(loader.dataset):
+        return f"per sample (torch reads an iterable data set or a data pipe itself){workers}"
+    reader.trace()
+    if reader.source is None:
+        return f"per sample ({reader.reason}){workers}"
+    if loader.num_workers and epochs.may_skip_workers(loader):
+        workers = ", without starting the workers, which would only slow it"
+    return f"whole batch ({reader.source.about}){workers}"
+
+
+def _epoch(loader: DataLoader[Any], batcher: Batcher, *, pin: bool) -> Epoch:
+    batched = loader.batch_sampler is not None
+    order = Order(
+        loader.sampler if loader.batch_sampler is None else loader.batch_sampler, batched=batched
+    )
+    if not is_read_by_torch(loader.dataset):
+        reader = Reader(loader.dataset, batcher, batched=batched, frozen=loader.num_workers > 0)
+        whole = reader.trace()
+        if loader.num_workers == 0 or (whole and epochs.may_skip_workers(loader)):
+            epoch = epochs.in_process(loader, order, reader)
+            return epochs.pinned(loader, epoch) if pin else epoch
+    return _inner_loader(loader, batcher, order, pin=pin).epoch(loader, batcher.notify)
+
+
+def _probing_epoch(loader: DataLoader[Any], state: LoaderState) -> Epoch:
+    """Where no sample can be read ahead, the first real batch is the probe.
+
+    Workers start before it arrives, so this process casts and pins the batches of this epoch.
+    """
+    notify = partial(_except_dtypes, state.reporter)
+    uncast = _epoch(loader, Batcher(state.rules.uncast(), state.collate_fn, notify), pin=False)
+    batcher: Batcher | None = None
+
+    def advance() -> Any:
+        nonlocal batcher
+        batch = next(uncast)
+        if batcher is None:
+            state.learn_from(loader, batch)
+            batcher = state.batcher()
+        return batcher.from_output(batch, None)
+
+    return Epoch(advance, uncast)
+
+
+def _except_dtypes(notify: Notify, notice: Notice) -> None:
+    """An uncast epoch tells of dtypes that will not be delivered."""
+    if not isinstance(notice, Decision | Passed):
+        notify(notice)
+
+
+def _inner_loader(
+    loader: DataLoader[Any], batcher: Batcher, order: Order, *, pin: bool
+) -> InnerLoader:
+    persists = loader.persistent_workers and loader.num_workers > 0
+    kept = persistent_iterator(loader) if persists else None
+    if isinstance(kept, InnerLoader) and kept.made_for == (batcher.rules, batcher.collate_fn):
+        return kept
+    inner = InnerLoader(loader, batcher, order, pin=pin)
+    if kept is not None:
+        inner.draw_no_seed()
+    if persists:
+        keep_persistent_iterator(loader, inner)
+    return inner

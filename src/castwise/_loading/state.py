@@ -1,0 +1,50 @@
+"""All that a loader keeps between epochs."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import Any
+
+from castwise import _needs
+from castwise._collating.batcher import CollateFn
+from castwise._collating.rules import Rules
+from castwise._collating.state import CollateState
+from castwise._loading.preview import NoPreviewError, Preview
+
+
+class LoaderState(CollateState):
+    """Keeps the rules in step with the model and the loss. The loader's `Collate` follows it.
+
+    It holds no reference to the loader, whose end must stop the workers at once.
+    """
+
+    def __init__(self, rules: Rules, collate_fn: CollateFn | None) -> None:
+        super().__init__(rules, collate_fn)
+        self.awaits_batch = False
+        """No sample could be read ahead, so the model is probed with the first real batch."""
+        self._fingerprint: Hashable = None
+
+    def update(self, loader: Any) -> None:
+        """Probes the model and the loss again, if they have changed."""
+        if loader.model is None and loader.loss is None:
+            return
+        fingerprint = _needs.fingerprint(loader.model, loader.loss)
+        if fingerprint == self._fingerprint:
+            return
+        sample = None
+        if loader.model is not None:
+            with contextlib.suppress(NoPreviewError):
+                sample = Preview(loader, self.rules.uncast(), self.collate_fn).batch(1)
+        self.use_needs(_needs.study(loader.model, loader.loss, sample))
+        self.awaits_batch = sample is None and loader.model is not None
+        self._fingerprint = fingerprint
+
+    def learn_from(self, loader: Any, batch: Any) -> None:
+        if self.awaits_batch:
+            self.use_needs(_needs.study(loader.model, loader.loss, batch))
+            self.awaits_batch = loader.persistent_workers  # They will never cast.
+
+    def use_needs(self, needs: _needs.Needs | None) -> None:
+        self._use(replace(self.rules, needs=needs))

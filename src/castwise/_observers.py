@@ -1,0 +1,32 @@
+"""How a tool such as `castwise explain` follows the loader. This module needs no torch."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple, Protocol
+
+
+class Observer(Protocol):
+    """Its methods must not raise."""
+
+    def started(self, loader: Any, epoch: Any) -> None:
+        """`iter(loader)` is about to return `epoch`."""
+
+    def collated(self, dataset: Any, samples: Any, batch: Any) -> None:
+        """castwise has stacked real samples. This may be in a worker."""
+
+    def failed(self, dataset: Any, error: Exception) -> None:
+        """Reading or collating samples has raised. This may be in a worker."""
+
+    def delivered(self, dataset: Any, epoch: Any, batch: Any) -> None:
+        """`next(epoch)` is about to return `batch`."""
+
+
+observers: dict[str, Observer] = {}
+"""Each under a name of its own choice."""
+
+
+class Delivery(NamedTuple):
+    """A batch as it passes through an inner loader of torch's, which a tool may watch as well."""
+
+    batch: Any
+    notices: list[Any]
