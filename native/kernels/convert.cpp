@@ -1,6 +1,7 @@
 #include "kernels/convert.hpp"
 
 #include <array>
+#include <atomic>
 #include <utility>
 
 #include "kernels/scalars.hpp"
@@ -92,11 +93,32 @@ constexpr Table kTables[] = {
 #endif
 };
 
+template <class Half>
+constexpr Convert kRoundedOnce[] = {
+    &Baseline::run<OddFloat64, Half>,
+#if CASTWISE_X86
+    &Avx2::run<OddFloat64, Half>,
+    &Avx512::run<OddFloat64, Half>,
+#endif
+};
+
+std::atomic<bool> float16_once{false}, bfloat16_once{false};
+
 }  // namespace
 
+void round_float64_once(bool to_float16, bool to_bfloat16) {
+    float16_once = to_float16;
+    bfloat16_once = to_bfloat16;
+}
+
 Convert converter(Type from, Type to) {
+    const int isa = static_cast<int>(current_isa());
+    if (from == Type::Float64) {
+        if (to == Type::Float16 && float16_once) return kRoundedOnce<Float16>[isa];
+        if (to == Type::BFloat16 && bfloat16_once) return kRoundedOnce<BFloat16>[isa];
+    }
     const int pair = static_cast<int>(from) * kTypeCount + static_cast<int>(to);
-    return kTables[static_cast<int>(current_isa())][static_cast<std::size_t>(pair)];
+    return kTables[isa][static_cast<std::size_t>(pair)];
 }
 
 }  // namespace castwise

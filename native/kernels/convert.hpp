@@ -14,6 +14,10 @@ inline constexpr Harm kUndefined = 4;  // C++ leaves the result open, so zero wa
 // Neither pointer need be aligned. The two runs must not overlap.
 using Convert = Harm (*)(const char* in, char* out, Index count);
 
+// Versions of torch differ in whether float64 goes through float32 on its way to a 16-bit float, and
+// so is rounded twice. Until this is called, it does.
+void round_float64_once(bool to_float16, bool to_bfloat16);
+
 // For the current instruction set.
 Convert converter(Type from, Type to);
 

@@ -41,6 +41,17 @@ CASTWISE_INLINE float widen(BFloat16 value) {
     return same_bits<float>(static_cast<std::uint32_t>(value) << 16);
 }
 
+// A float64 on its way to a 16-bit float that is to be rounded only once.
+enum class OddFloat64 : std::uint64_t {};
+
+// Rounds to odd at 13 significant bits, two more than float16 has. That creates no tie, and float32
+// holds the result exactly wherever a 16-bit float would not be zero or infinite.
+CASTWISE_INLINE double widen(OddFloat64 value) {
+    constexpr std::uint64_t dropped = (std::uint64_t{1} << 40) - 1;
+    const auto bits = static_cast<std::uint64_t>(value);
+    return same_bits<double>((bits | ((bits & dropped) + dropped)) & ~dropped);
+}
+
 // The exponent biases of float32 and float16 differ by 127 - 15.
 inline constexpr std::uint32_t kRebias = 112u << 23;
 
@@ -97,7 +108,7 @@ CASTWISE_INLINE bool negative([[maybe_unused]] T value) {
     return false;
 }
 
-// As `Tensor.to`, which reaches the 16-bit floats through float32. `From` is a widened type.
+// As `Tensor.to`. The 16-bit floats are reached through float32. `From` is a widened type.
 template <class To, class From>
 CASTWISE_INLINE To narrow(From value) {
     if constexpr (std::is_same_v<To, Bool>) {

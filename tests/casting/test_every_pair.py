@@ -7,7 +7,7 @@ import torch
 
 from castwise import CastError, PrecisionWarning, cast
 from castwise._casting.checks import worst_loss
-from castwise._casting.native import kernels
+from castwise._casting.native import follow_torchs_rounding, kernels, supports
 from tests.casting.values import (
     DAMAGED,
     FINE,
@@ -59,11 +59,40 @@ def test_kernels_give_torchs_bits(source, instruction_set):
 
 @pytest.mark.parametrize("half", [torch.float16, torch.bfloat16], ids=str)
 def test_every_tie_between_two_halves_rounds_as_in_torch(half, instruction_set):
-    exact = every_pattern(half).double()
-    exact = exact[exact.isfinite()].sort().values
-    ties = ((exact[:-1] + exact[1:]) / 2).float()
-    for values in ties, ties.nextafter(ties * 2), ties.nextafter(ties * 0):
-        assert_same_bits(run_kernel(values, half)[0], values.to(half))
+    _, ties, _ = neighbours_and_ties(half)
+    for tie in ties.float(), -ties.float(), ties, -ties:
+        for values in tie, tie.nextafter(tie * 2), tie.nextafter(tie * 0):
+            assert_same_bits(run_kernel(values, half)[0], values.to(half))
+
+
+def neighbours_and_ties(half):
+    """Each finite value from zero up, the next one, which at last is inf, and the tie between."""
+    finite = every_pattern(half)[2**15 :].double().isfinite().sum()
+    values = every_pattern(half)[2**15 :][: finite + 1]
+    wide = values.double()
+    wide[-1] = 2 * wide[-2] - wide[-3]
+    return values[:-1], (wide[:-1] + wide[1:]) / 2, values[1:]
+
+
+@pytest.mark.parametrize("half", [torch.float16, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("once", [True, False])
+def test_both_roundings_of_float64_are_right_under_any_torch(half, once, instruction_set, request):
+    request.addfinalizer(follow_torchs_rounding)
+    kernels.round_float64_once(once == (half == torch.float16), once == (half == torch.bfloat16))
+    below, ties, above = neighbours_and_ties(half)
+    even = ties.float().to(half)
+    for step in 2**-52, 2**-40, 2**-26:
+        for values, nearest in (ties * (1 - step), below), (ties, even), (ties * (1 + step), above):
+            expected = nearest if once else even
+            assert_same_bits(run_kernel(values, half)[0], expected)
+            assert_same_bits(run_kernel(-values, half)[0], -expected)
+    just_below_overflow = ties[-1:] * (1 - 2**-40)
+    assert kernel_verdict(just_below_overflow, half) == (FINE if once else DAMAGED)
+
+
+@each_source
+def test_no_pair_is_left_to_torch(source):
+    assert all(supports(source, target) for target in NATIVE)
 
 
 @each_source

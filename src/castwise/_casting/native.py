@@ -1,4 +1,4 @@
-"""The extension module, introduced to torch: its tensors, its dtypes and its threads."""
+"""The extension module, introduced to torch: its tensors, dtypes, rounding and threads."""
 
 from __future__ import annotations
 
@@ -20,13 +20,27 @@ DTYPES: tuple[torch.dtype, ...] = tuple(getattr(torch, name) for name in kernels
 CODES = {dtype: code for code, dtype in enumerate(DTYPES)}
 
 
-def _torch_rounds_twice() -> bool:
-    """The kernels reach float16 through float32, as torch does on x86. Some Arm builds do not."""
-    just_above_a_tie = torch.tensor(1 + 2**-11 + 2**-30, dtype=torch.float64, device="cpu")
-    return just_above_a_tie.to(torch.float16).item() == 1
+def _torch_rounds_once(source: torch.dtype, target: torch.dtype) -> bool:
+    """Whether `Tensor.to` skips float32 on its way to a 16-bit float. Versions and builds differ."""
+    # Just above a tie, by so little that float32 makes it the tie, which then rounds down.
+    scale = 1 if source.is_floating_point else 2**30
+    value = (1 + torch.finfo(target).eps / 2 + 2**-30) * scale
+    probe = torch.tensor(value, dtype=torch.float64, device="cpu").to(source)
+    return probe.to(target).item() != scale
 
 
-_LEFT_TO_TORCH = set() if _torch_rounds_twice() else {(torch.float64, torch.float16)}
+def follow_torchs_rounding() -> None:
+    halves = (torch.float16, torch.bfloat16)
+    kernels.round_float64_once(*(_torch_rounds_once(torch.float64, half) for half in halves))
+
+
+# Every known torch takes integers through float32, so the kernels have no other way. Those that
+# float32 would round overflow float16.
+_LEFT_TO_TORCH = {
+    (source, torch.bfloat16)
+    for source in (torch.int32, torch.int64, torch.uint32, torch.uint64)
+    if _torch_rounds_once(source, torch.bfloat16)
+}
 
 
 def supports(source: torch.dtype, target: torch.dtype) -> bool:
@@ -64,6 +78,7 @@ kernels.adopt_tensors(
     torch.to_dlpack,  # type: ignore[attr-defined]
     getattr(torch.Tensor, "__dlpack_c_exchange_api__", None),
 )
+follow_torchs_rounding()
 kernels.adopt_threads(_openmp_entry_point(), _thread_limit)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_threads)
