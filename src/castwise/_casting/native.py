@@ -21,7 +21,7 @@ CODES = {dtype: code for code, dtype in enumerate(DTYPES)}
 
 
 def _torch_rounds_once(source: torch.dtype, target: torch.dtype) -> bool:
-    """Whether `Tensor.to` skips float32 on its way to a 16-bit float. Versions and builds differ."""
+    """Whether `Tensor.to` skips float32 on its way to a 16-bit float, as some versions do."""
     # Just above a tie, by so little that float32 makes it the tie, which then rounds down.
     scale = 1 if source.is_floating_point else 2**30
     value = (1 + torch.finfo(target).eps / 2 + 2**-30) * scale
