@@ -8,12 +8,14 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_native NOMINSIZE
   native/kernels/batch.cpp
+  native/kernels/chunks.cpp
   native/kernels/convert.cpp
   native/kernels/images.cpp
   native/kernels/isa.cpp
   native/kernels/parallel.cpp
   native/python/arrays.cpp
   native/python/bind_batches.cpp
+  native/python/bind_chunks.cpp
   native/python/bind_images.cpp
   native/python/bind_samples.cpp
   native/python/module.cpp

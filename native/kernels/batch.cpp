@@ -83,7 +83,8 @@ Harm convert_all(const View& source, const View& out, int threads) {
     });
 }
 
-Harm stack(const Samples& all, Index row_count, const char* fill, const View& out, int threads) {
+Harm stack(const Samples& all, Index row_count, const char* fill, const View& out, int threads,
+           bool on_left) {
     const auto rows = static_cast<Index>(all.samples.size());
     return write_rows(all.type, out, rows, row_count, threads,
                       [&](Writer& writer, Index begin, Index end) {
@@ -96,12 +97,13 @@ Harm stack(const Samples& all, Index row_count, const char* fill, const View& ou
                 prefetch(later.data);
                 prefetch(later.data + std::min(later.count * size_of(all.type) - 1, kCacheLine));
             }
+            if (on_left && sample.count < row_count) writer.fill(fill, row_count - sample.count);
             if (sample.runs < 0) {
                 writer.append(sample.data, sample.count);
             } else {
                 writer.append(sample.data, all.strided[static_cast<std::size_t>(sample.runs)]);
             }
-            if (sample.count < row_count) writer.fill(fill, row_count - sample.count);
+            if (!on_left && sample.count < row_count) writer.fill(fill, row_count - sample.count);
         }
     });
 }

@@ -8,6 +8,7 @@ namespace castwise {
 namespace nb = nanobind;
 
 void bind_batches(nb::module_& module);
+void bind_chunks(nb::module_& module);
 void bind_images(nb::module_& module);
 void bind_samples(nb::module_& module);
 

@@ -70,6 +70,23 @@ def gather_each(
     Without a routine, or if anything is amiss, `otherwise(field, column, indices)` instead.
     """
 
+class Chunks:
+    """A column in several buffers. A row is one `item`, or as many as its offsets say.
+
+    Each chunk is `(rows, values, offsets or None, first_bit)`, of contiguous NumPy arrays that are
+    held. Offsets count from their first. Unless `first_bit` is -1, values are bools packed in bits.
+    """
+
+    def __init__(self, item: Form, chunks: list[Any], /) -> None: ...
+    def measure(self, rows: object, /) -> tuple[bytes, int, int] | None:
+        """The rows' lengths as int64, the least and the greatest. None if one cannot be found."""
+
+    def gather(self, rows: object, out: Tensor, fill: Tensor | None, on_left: bool, /) -> int:
+        """`out[i] = column[rows[i]]`. With a `fill`, rows may be shorter than those of `out`."""
+
+    def texts(self, rows: object, decode: bool, /) -> list[Any] | None:
+        """Rows of uint8 as bytes, or decoded from UTF-8. None if one cannot be found."""
+
 def stack(samples: tuple[Any, ...], form: Form, out: Tensor, fill: Tensor | None, /) -> int:
     """`out[i] = samples[i]`. With a `fill`, samples may be shorter along their first axis."""
 

@@ -1,6 +1,7 @@
 import datetime
 import decimal
 import io
+import warnings
 
 import numpy as np
 import pytest
@@ -239,7 +240,7 @@ def test_a_column_of_lists_has_an_array_in_each_row(make):
         ([3], np.int64),
     ]
     assert ArrayDataset(make([[1.0, 2.0], [3.0, 4.0]]))[:][0].shape == (2, 2)
-    with pytest.raises(ValueError, match=r"sample 1: .* not a regular array of numbers"):
+    with pytest.raises(ValueError, match="sample 1: the value is missing"):
         ArrayDataset(make([[1, 2], [3, None]]))
 
 
@@ -247,3 +248,31 @@ def test_a_dict_of_codes_is_not_mistaken_for_an_order():
     frame = pytest.importorskip("pandas").DataFrame({"x": [1.0, 2.0], "y": ["c", "d"]})
     with pytest.raises(TypeError, match=r"sorted\(codes, key=codes.get\)"):
         ArrayDataset.from_frame(frame, target="y", classes={"c": 1, "d": 0})
+
+
+@pytest.mark.parametrize("read", [pd.read_csv, pl.read_csv, pa_csv.read_csv])
+def test_saved_row_numbers_are_not_silently_a_feature(read):
+    frame = read(io.BytesIO(pd.DataFrame(MIXED, index=[7, 3]).to_csv().encode()))
+    for make in (lambda: arrays(frame, target="y"), lambda: ArrayDataset(frame)):
+        with pytest.warns(
+            UserWarning, match="'(Unnamed: 0)?' seems to hold the row numbers"
+        ) as said:
+            make()
+        assert said[0].filename == __file__
+    with warnings.catch_warnings(action="error"):
+        arrays(frame, target="y", features=["a"])
+
+
+@pytest.mark.parametrize("rows", ["1.5,3,0,\n2.5,4,1,\n", "0,3,0,\n1,4,1,\n", "5,a,0,,\n"])
+def test_a_separator_after_each_data_row_is_named(rows):
+    frame = pd.read_csv(io.StringIO("w,a,y\n" + rows))
+    with pytest.raises(ValueError, match=r"column 'y'.*index_col=False"):
+        arrays(frame, target="y")
+
+
+def test_shifted_columns_are_named_even_if_the_empty_one_is_not_used():
+    frame = pd.read_csv(io.StringIO("w,a,note\n1.5,3,0,\n2.5,4,1,\n"))
+    with pytest.warns(UserWarning, match="index_col=False"):
+        arrays(frame, target="w", features=["a"])
+    with warnings.catch_warnings(action="error"):
+        arrays(pd.read_csv(io.StringIO("w,a,note\n1.5,3,\n2.5,4,\n")), target="w", features=["a"])

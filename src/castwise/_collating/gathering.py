@@ -9,11 +9,14 @@ import torch
 
 from castwise._casting.gather import first_outside, gather_unchecked
 from castwise._casting.native import kernels
-from castwise._casting.tensors import dtype_of
+from castwise._casting.tensors import dtype_of, to_tensor
 from castwise._collating.field import FieldCaster, Step
 from castwise._collating.locations import at_sample
-from castwise._collating.stacking import stack_field
+from castwise._collating.stacking import fill_as, stack_field
 from castwise._loading.sources.base import Column, Pieces, ReplayError, Rows, Take, why_not_plain
+from castwise._tables.array_files import FileColumn
+from castwise._tables.chunked import ChunkedColumn
+from castwise._tables.stored import StoredColumn
 
 
 def gather_field(field: FieldCaster, column: Column, indices: Rows) -> Any:
@@ -24,7 +27,35 @@ def gather_field(field: FieldCaster, column: Column, indices: Rows) -> Any:
         return stack_field(field, tuple(column), indices)
     if isinstance(column, Pieces):
         return _join(field, column, indices)
-    return _take(field, column, indices)
+    if isinstance(column.array, ChunkedColumn):
+        return _take_chunked(field, column.array, column.rows, indices)
+    return _take(field, _as_take(column), indices)
+
+
+def _take_chunked(field: FieldCaster, column: ChunkedColumn, rows: Rows, indices: Rows) -> Any:
+    shape, padded, field.routine = column.item, False, None
+    if column.ragged:
+        if (lengths := column.native.measure(rows)) is None:
+            raise ReplayError
+        _, shortest, longest = lengths
+        shape, padded = (longest, *shape), shortest < longest
+    if not padded or field.fill is not None:
+        step = field.step_for(column.torch_dtype, (len(rows), *shape))
+        if step.form:
+            out, fill = step.allocate(), fill_as(field, step.fit.dtype) if padded else None
+            if field.accepts(step, out, column.native.gather(rows, out, fill, False)):
+                return out
+    values = column.take(_within(column, rows))
+    if isinstance(values, list):
+        return stack_field(field, tuple(values), indices)
+    return field.cast(to_tensor(values), indices)
+
+
+def _within(column: StoredColumn, rows: Rows) -> Rows:
+    try:
+        return column.wrapped(rows)
+    except IndexError:
+        raise ReplayError from None
 
 
 def _take(field: FieldCaster, take: Take, indices: Rows) -> torch.Tensor:
@@ -58,7 +89,14 @@ def _join(field: FieldCaster, pieces: Pieces, indices: Rows) -> torch.Tensor:
 
 def _as_take(column: Any) -> Take:
     if isinstance(column, Take):
-        return column
+        stored: object = column.array
+        if not isinstance(stored, StoredColumn):
+            return column
+        if isinstance(stored, FileColumn):
+            return Take(*stored.read(_within(stored, column.rows)))
+        if stored.ragged:
+            raise ReplayError
+        column = stored.take(_within(stored, column.rows))
     return Take(column, np.arange(len(column), dtype=np.int64))
 
 

@@ -52,7 +52,7 @@ def _stack_natively(
         step = field.step_for(DTYPES[form[0]], shape)
     if not step.form:
         return None
-    fill = _fill_as(field, step.fit.dtype) if padded else None
+    fill = fill_as(field, step.fit.dtype) if padded else None
     out = step.allocate()
     return out if field.accepts(step, out, kernels.stack(values, form, out, fill)) else None
 
@@ -88,7 +88,7 @@ def _pad_natively(field: FieldCaster, values: tuple[Any, ...]) -> torch.Tensor |
     return _stack_natively(field, values, form, padded=True)
 
 
-def _fill_as(field: FieldCaster, dtype: torch.dtype) -> torch.Tensor:
+def fill_as(field: FieldCaster, dtype: torch.dtype) -> torch.Tensor:
     if (fill := field.fills.get(dtype)) is None:
         fill, loss = nested.read(field.fill, dtype, field.checks)
         if loss:
@@ -116,7 +116,7 @@ def _stack_carefully(field: FieldCaster, values: tuple[Any, ...], indices: Indic
         return field.deliver(step, *nested.read(values, dtype, field.checks), indices)
     rows, loss = nested.read_each(values, dtype, field.checks)
     device = max(rows, key=len).device
-    fill = _fill_as(field, dtype).to(device)
+    fill = fill_as(field, dtype).to(device)
     padded = [
         torch.cat([row, fill.expand(shape[0] - len(row), *shape[1:])])
         if len(row)

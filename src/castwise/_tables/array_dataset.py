@@ -9,8 +9,7 @@ from torch.utils.data import Dataset
 
 from castwise import _pickles
 from castwise._tables import frames
-from castwise._tables.columns import Column, as_column
-from castwise._tables.memory_maps import MappedView, mapped_view
+from castwise._tables.columns import Column, as_column, portable, restored
 from castwise._trees import TOP, Place
 
 
@@ -18,8 +17,8 @@ class ArrayDataset(Dataset[Any]):
     """Columns of equal length, indexed by position and held by reference.
 
     `ArrayDataset(x, y)` yields tuples, and `ArrayDataset(image=x, label=y)` dicts. A column is a
-    tensor, an array, a memory map, a list, or a pandas, Polars or Arrow column or frame.
-    A memory map is reopened, not copied, when the data set is pickled.
+    tensor, an array, a memory map, a list, a pandas, Polars or Arrow column or frame, or an HDF5
+    or Zarr array. What lies in a file is read as it is needed, and reopened rather than pickled.
     """
 
     __module__ = "castwise"
@@ -80,18 +79,12 @@ class ArrayDataset(Dataset[Any]):
         return dict(zip(self._names, values, strict=True))
 
     def __getstate__(self) -> dict[str, Any]:
-        # No column is a dict, so a dict can say where in a file a column lies.
-        columns = tuple(
-            vars(view) if (view := mapped_view(column)) else column for column in self._columns
-        )
+        columns = tuple(map(portable, self._columns))
         return _pickles.versioned({**vars(self), "_columns": columns})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state := _pickles.current(self, state))
-        self._columns = tuple(
-            MappedView(**column).reopen() if isinstance(column, dict) else column
-            for column in state["_columns"]
-        )
+        self._columns = tuple(map(restored, state["_columns"]))
 
     def _place(self, position: int) -> Place:
         if self._names is None:

@@ -1,4 +1,4 @@
-"""Turning what a user passes to `ArrayDataset` into a tensor, an array or a list."""
+"""Turning what a user passes to `ArrayDataset` into a column, and a column into plain data."""
 
 from __future__ import annotations
 
@@ -11,9 +11,15 @@ import numpy.typing as npt
 import torch
 
 from castwise._tables import frames
+from castwise._tables.array_files import Hdf5Column, ZarrColumn, file_column
+from castwise._tables.chunked import ChunkedColumn
+from castwise._tables.memory_maps import MappedView, mapped_view
+from castwise._tables.stored import StoredColumn
 from castwise._trees import Place
 
-Column: TypeAlias = torch.Tensor | npt.NDArray[Any] | list[Any]
+Column: TypeAlias = torch.Tensor | npt.NDArray[Any] | list[Any] | StoredColumn
+
+_KINDS = {"chunked": ChunkedColumn, "hdf5": Hdf5Column, "zarr": ZarrColumn}
 
 
 def as_column(data: Any, place: Place) -> Column:
@@ -26,7 +32,10 @@ def as_column(data: Any, place: Place) -> Column:
     if frames.is_frame(data):
         return frames.as_matrix(data, str(place))
     if frames.is_series(data):
-        return frames.as_rows(data, str(place))
+        column: Column = frames.as_rows(data, str(place))
+        return column
+    if (stored := file_column(data)) is not None:
+        return stored
     if isinstance(data, Sequence) and not isinstance(data, str | bytes):
         return list(data)
     if hasattr(data, "__array__"):
@@ -36,6 +45,22 @@ def as_column(data: Any, place: Place) -> Column:
         f"{place}: a column must be a tensor, an array, a list, or a pandas, Polars or Arrow "
         f"column, not {type(data).__name__}.{advice}"
     )
+
+
+def portable(column: Column) -> Any:
+    """What to pickle. No column is a dict, so a dict can say where one lies."""
+    if isinstance(column, StoredColumn):
+        return column.portable()
+    return vars(view) if (view := mapped_view(column)) else column
+
+
+def restored(state: Any) -> Column:
+    if not isinstance(state, dict):
+        column: Column = state
+        return column
+    arguments = dict(state)
+    kind = arguments.pop("kind", None)
+    return MappedView(**arguments).reopen() if kind is None else _KINDS[kind](**arguments)
 
 
 def _from_array(data: Any, place: Place) -> Column:

@@ -20,6 +20,7 @@ from castwise._loading.sources.base import (
 )
 from castwise._provenance import has_plain_attributes, runs_shipped
 from castwise._tables.array_dataset import ArrayDataset
+from castwise._tables.stored import StoredColumn
 from castwise._trees import branch_like, kind_of, places
 
 
@@ -48,6 +49,8 @@ class _Columns:
         for place, column in zip(places(self.layout), columns, strict=True):
             if why := _why_not_a_column(column):
                 raise UnprovenError(f"{place} {why}")
+        if files := [c.about for c in columns if isinstance(c, StoredColumn) and c.about]:
+            self.about += f", reading only each batch's rows of {' and '.join(files)}"
         self._attributes = vars(dataset) if live else {attribute: tuple(columns)}
         self._attribute = attribute
         self._width = len(columns)
@@ -63,6 +66,8 @@ class _Columns:
 
 
 def _why_not_a_column(column: Any) -> str:
+    if isinstance(column, StoredColumn):
+        return ""
     if type(column) is not list:
         return why_not_plain(column)
     return f"is a list of {type(column[0]).__name__}s" if column and kind_of(column[0]) else ""

@@ -9,6 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
+from castwise._tables.chunked import UNPACKED, unpack
+from castwise._tables.frames.buffers import Buffers, arrow_buffers, polars_buffers
+
 NUMERIC_KINDS = "biufc"
 
 
@@ -75,6 +78,15 @@ def read_series(series: Any) -> Cells:
     return reader(series)
 
 
+def buffers_of(series: Any) -> Buffers | None:
+    """Where a column's numbers lie, if Arrow or Polars holds them."""
+    if _is_from(series, "polars", "Series"):
+        return polars_buffers(series)
+    if hasattr(getattr(series, "dtype", None), "pyarrow_dtype"):
+        series = sys.modules["pyarrow"].array(series)
+    return arrow_buffers(series) if _is_from(series, "pyarrow", "Array", "ChunkedArray") else None
+
+
 def _reader_of(value: object) -> Callable[[Any], Cells] | None:
     if _is_from(value, "pandas", "Series", "Index", "Categorical") or _is_from(
         value, "pandas.api.extensions", "ExtensionArray"
@@ -96,34 +108,38 @@ def _read_pandas(series: Any) -> Cells:
         # Nullable, sparse and categorical columns each name their values' dtype differently.
         plain = getattr(dtype, "categories", None)
         plain = dtype if plain is None else plain.dtype
-        plain = getattr(plain, "numpy_dtype", getattr(plain, "subtype", plain))
-        if isinstance(plain, np.dtype) and dtype.kind != "O" and plain.kind in NUMERIC_KINDS:
+        sparse = plain.subtype if hasattr(plain, "fill_value") else plain
+        plain = getattr(plain, "numpy_dtype", sparse)
+        if isinstance(plain, np.dtype) and plain.kind in NUMERIC_KINDS:
             return Cells(series.to_numpy(dtype=plain), None)
     return Cells(_objects(series.tolist()), first_null)
 
 
 def _read_polars(series: Any) -> Cells:
-    polars = sys.modules["polars"]
-    if series.null_count():
-        return Cells(_objects(series.to_list()), series.is_null().arg_max())
-    dtype = series.dtype
-    # NumPy has no 128-bit integers.
-    plain = dtype.is_float() or (dtype.is_integer() and "128" not in str(dtype))
-    if plain or dtype == polars.Boolean:
-        return Cells(series.to_numpy(), None)
-    if dtype in (polars.List, polars.Array) and not series.explode().null_count():
-        return Cells(_objects(series.to_numpy()), None)
-    return Cells(_objects(series.to_list()), None)
+    if (numbers := flat_numbers(polars_buffers(series))) is not None:
+        return Cells(numbers, None)
+    first_null = series.is_null().arg_max() if series.null_count() else None
+    return Cells(_objects(series.to_list()), first_null)
 
 
 def _read_arrow(column: Any) -> Cells:
-    types = sys.modules["pyarrow"].types
-    if column.null_count:
-        first_null = first_true(column.is_null().to_numpy(zero_copy_only=False))
-        return Cells(_objects(column.to_pylist()), first_null)
-    if any(test(column.type) for test in (types.is_integer, types.is_floating, types.is_boolean)):
-        return Cells(column.to_numpy(zero_copy_only=False), None)
-    return Cells(_objects(column.to_pylist()), None)
+    if (numbers := flat_numbers(arrow_buffers(column))) is not None:
+        return Cells(numbers, None)
+    values = column.to_pylist()
+    # Not `null_count`, which leaves out the nulls in a dictionary.
+    first_null = next((row for row, value in enumerate(values) if value is None), None)
+    return Cells(_objects(values), first_null)
+
+
+def flat_numbers(buffers: Buffers | None) -> npt.NDArray[Any] | None:
+    """One number for each row, in place if they lie in one piece. None for any other column."""
+    if buffers is None or buffers.depth or len(buffers.null_rows()):
+        return None
+    parts = [
+        values if first_bit == UNPACKED else unpack(values, first_bit, rows)
+        for rows, _, values, first_bit, _ in buffers.blocks
+    ]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def _objects(values: Iterable[Any]) -> npt.NDArray[np.object_]:

@@ -9,8 +9,17 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from castwise._tables.frames.libraries import Table, open_table, read_series
-from castwise._tables.frames.values import Origin, to_codes, to_numbers, to_rows, warn_if_rounded
+from castwise._tables.frames.csv_traces import check_alignment, warn_of_row_numbers
+from castwise._tables.frames.libraries import Table, buffers_of, open_table, read_series
+from castwise._tables.frames.values import (
+    Origin,
+    common_dtype,
+    from_buffers,
+    to_codes,
+    to_numbers,
+    to_rows,
+    warn_if_rounded,
+)
 
 _TEXT_TARGET = "To encode a text target, list its values in classes=[...]."
 _MOST_NAMES_SHOWN = 20
@@ -23,22 +32,30 @@ def split(frame: Any, target: Any, features: Any, classes: Any) -> list[npt.NDAr
         raise ValueError("classes= encodes the target, so it needs target= too.")
     targets = [] if target is None else _select(table, target, "target")
     inputs = _others(table, targets) if features is None else _select(table, features, "features")
+    check_alignment(table, [*inputs, *targets])
     fields = [_matrix(table, inputs)]
     if targets:
         matrix = _targets(table, targets, classes)
         fields.append(matrix[:, 0] if _is_one_name(table, target) else matrix)
+    if features is None:
+        warn_of_row_numbers(table, inputs)
     return fields
 
 
 def as_matrix(frame: Any, field: str) -> npt.NDArray[Any]:
     """All of a frame's columns as one 2-D field."""
     table = open_table(frame)
-    return _matrix(table, _others(table, []), f"{field}, ")
+    columns = _others(table, [])
+    check_alignment(table, columns, f"{field}, ")
+    matrix = _matrix(table, columns, f"{field}, ")
+    warn_of_row_numbers(table, columns, f"{field}, ")
+    return matrix
 
 
-def as_rows(series: Any, field: str) -> npt.NDArray[Any] | list[Any]:
-    """One column as a field, without a copy if it is a plain array of numbers."""
-    return to_rows(read_series(series), Origin(field, "sample", None, "Correct the cell."))
+def as_rows(series: Any, field: str) -> Any:
+    """One column as a field, without a copy if its library keeps its numbers in arrays."""
+    origin, buffers = Origin(field, "sample", None, "Correct the cell."), buffers_of(series)
+    return from_buffers(buffers, origin) if buffers else to_rows(read_series(series), origin)
 
 
 def _is_one_name(table: Table, choice: Any) -> bool:
@@ -132,21 +149,10 @@ def _codes(classes: Any) -> dict[Hashable, int]:
 
 def _join(columns: list[tuple[npt.NDArray[Any], Origin]]) -> npt.NDArray[Any]:
     """Columns side by side, row-major so that a sample is read in one piece."""
-    dtype = _common_dtype([values for values, _ in columns])
+    dtype = common_dtype([values for values, _ in columns])
     matrix = np.empty((len(columns[0][0]), len(columns)), dtype)
     for position, (values, origin) in enumerate(columns):
         matrix[:, position] = values
         if dtype.kind in "fc" and values.dtype.kind in "iu" and values.itemsize == 8:
             warn_if_rounded(values, matrix[:, position], origin)
     return matrix
-
-
-def _common_dtype(columns: list[npt.NDArray[Any]]) -> np.dtype[Any]:
-    dtype = np.result_type(*{values.dtype for values in columns})
-    if dtype.kind == "f" and all(values.dtype.kind in "biu" for values in columns):
-        # NumPy joins uint64 with signed integers in float64, though one of them usually holds both.
-        low = min(int(values.min(initial=0)) for values in columns)
-        high = max(int(values.max(initial=0)) for values in columns)
-        if high < 2**63 or low >= 0:
-            return np.dtype(np.int64 if high < 2**63 else np.uint64)
-    return dtype

@@ -7,6 +7,7 @@ import decimal
 import numbers
 import re
 import reprlib
+import sys
 import warnings
 from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
@@ -15,7 +16,8 @@ import numpy as np
 import numpy.typing as npt
 
 from castwise._errors import PrecisionWarning
-from castwise._tables.frames.libraries import NUMERIC_KINDS, Cells, first_true
+from castwise._tables.frames.buffers import Buffers, IrregularError
+from castwise._tables.frames.libraries import NUMERIC_KINDS, Cells, first_true, flat_numbers
 
 _NUMBER = (numbers.Number, np.bool_)
 _DATE = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
@@ -45,8 +47,11 @@ class Origin(NamedTuple):
     unit: str = "row"
     index: Any = None
     text_advice: str = "Encode the column as numbers, or leave it out of features=."
+    only_row: int | None = None
+    """Set while the values in one cell are looked at."""
 
     def at(self, row: int) -> str:
+        row = row if self.only_row is None else self.only_row
         where = f"{self.title}, {self.unit} {row}"
         label = row if self.index is None else _plain(self.index[row])
         return where if isinstance(label, int) and label == row else f"{where} (index {label!r})"
@@ -77,6 +82,23 @@ def to_rows(cells: Cells, origin: Origin) -> npt.NDArray[Any] | list[Any]:
     if all(isinstance(value, _SEQUENCE) for value in values):
         return _from_sequences(values, origin)
     return to_numbers(cells, origin)
+
+
+def from_buffers(buffers: Buffers, origin: Origin) -> Any:
+    """As `to_rows`, but what Arrow or Polars holds is left in place."""
+    nulls = buffers.null_rows()
+    refuse_missing(int(nulls[0]) if len(nulls) else None, origin)
+    if len(buffers.blocks) == 1 and (numbers := flat_numbers(buffers)) is not None:
+        return numbers
+    if (column := buffers.as_column()) is not None:
+        return column
+    try:
+        return list(buffers.each_row())
+    except IrregularError as error:
+        raise ValueError(
+            f"{origin.at(error.row)}: its lists differ in length, so it is not a regular array of "
+            "numbers. Pad them to one length, or join them into one list."
+        ) from None
 
 
 def to_codes(cells: Cells, codes: Mapping[Hashable, int], origin: Origin) -> npt.NDArray[np.int64]:
@@ -116,10 +138,14 @@ def warn_if_rounded(whole: npt.NDArray[Any], stored: npt.NDArray[Any], origin: O
             return
 
 
+def is_empty(cells: Cells) -> bool:
+    rows = range(len(cells.values))
+    return bool(rows) and all(_is_missing(cells, row) for row in rows)
+
+
 def _refuse_empty(cells: Cells, origin: Origin) -> None:
     """A separator at the end of each line makes such a column. `dropna` would leave no rows."""
-    rows = range(len(cells.values))
-    if len(rows) > 1 and all(_is_missing(cells, row) for row in rows):
+    if len(cells.values) > 1 and is_empty(cells):
         raise ValueError(
             f"{origin.at(0)}: the value is missing, as in every other row. Leave the column out."
         )
@@ -196,23 +222,58 @@ def _from_objects(objects: npt.NDArray[Any], origin: Origin) -> npt.NDArray[Any]
 
 
 def _from_sequences(rows: npt.NDArray[Any], origin: Origin) -> npt.NDArray[Any] | list[Any]:
-    arrays = [_sequence_as_array(row, origin.at(at)) for at, row in enumerate(rows)]
+    arrays = [_as_array(row, at, origin) for at, row in enumerate(rows)]
+    filled = [array for array in arrays if array.size]
+    if {array.dtype.name for array in filled} == {"int64", "uint64"}:
+        dtype = common_dtype(filled)
+        arrays = [array.astype(dtype) for array in arrays] if dtype.kind != "f" else arrays
     if len({(array.shape, array.dtype) for array in arrays}) == 1:
         return np.stack(arrays)
     # NumPy calls an empty list float64, which would turn a batch of token ids into floats.
-    dtype = next((array.dtype for array in arrays if array.size), None)
-    return [array if array.size else array.astype(dtype) for array in arrays]
+    usual = next((array.dtype for array in arrays if array.size), None)
+    return [array if array.size else array.astype(usual) for array in arrays]
 
 
-def _sequence_as_array(row: Any, where: str) -> npt.NDArray[Any]:
-    complaint = f"{where}: {_show(row)} is not a regular array of numbers."
+def _as_array(cell: Any, row: int, origin: Origin) -> npt.NDArray[Any]:
+    if isinstance(cell, np.ndarray) and cell.dtype.kind in NUMERIC_KINDS:
+        return cell
     try:
-        array = np.asarray(row)
-    except ValueError as error:
-        raise ValueError(complaint) from error
+        array = np.asarray(cell)
+        if array.dtype.kind == "O":
+            array = np.asarray(cell := _unnested(cell))
+    except ValueError:
+        array = np.empty(0, object)
     if array.dtype.kind not in NUMERIC_KINDS:
-        raise ValueError(complaint)
+        refuse_missing(row if _holds_null(cell) else None, origin)
+        raise ValueError(f"{origin.at(row)}: {_show(cell)} is not a regular array of numbers.")
+    if array.dtype == np.float64 and (np.abs(array) >= 2.0**53).any():
+        # NumPy may have rounded Python's integers.
+        exact = np.array(cell, object).ravel()
+        return _from_objects(exact, origin._replace(only_row=row)).reshape(array.shape)
     return array
+
+
+def _unnested(cell: Any) -> Any:
+    """With lists for arrays of objects, which is how Arrow gives pandas its lists of lists."""
+    is_nested = isinstance(cell, _SEQUENCE) and getattr(cell, "dtype", object) == object  # noqa: E721
+    return [_unnested(item) for item in cell] if is_nested and getattr(cell, "ndim", 1) else cell
+
+
+def _holds_null(cell: Any) -> bool:
+    if isinstance(cell, list | tuple):
+        return any(map(_holds_null, cell))
+    return cell is None or cell is getattr(sys.modules.get("pandas"), "NA", None)
+
+
+def common_dtype(arrays: list[npt.NDArray[Any]]) -> np.dtype[Any]:
+    dtype = np.result_type(*{values.dtype for values in arrays})
+    if dtype.kind == "f" and all(values.dtype.kind in "biu" for values in arrays):
+        # NumPy joins uint64 with signed integers in float64, though one of them usually holds both.
+        low = min(int(values.min(initial=0)) for values in arrays)
+        high = max(int(values.max(initial=0)) for values in arrays)
+        if high < 2**63 or low >= 0:
+            return np.dtype(np.int64 if high < 2**63 else np.uint64)
+    return dtype
 
 
 def _plain(value: Any) -> Any:
