@@ -1,7 +1,7 @@
 """The version of pickled state, and the reading of pickles that are older than versions.
 
-A pickle names public classes only, and its state is a flat dict of plain data with a version. It
-is flat because subclasses edit it in a `__getstate__` of their own.
+A pickle names public classes only, and holds plain data with a version. An object's state stays a
+flat dict of its attributes, because subclasses edit it, or take `vars(self)` in its place.
 
 Release 0.1.0 pickled private objects. Their names are kept alive here, and they are read only as
 records of attributes, so the classes that bore those names are free to change or go.
@@ -14,7 +14,7 @@ import importlib.util
 import sys
 from collections.abc import Mapping
 from types import ModuleType
-from typing import Any
+from typing import Any, Self
 
 import castwise
 
@@ -29,31 +29,49 @@ def versioned(state: Mapping[str, Any]) -> State:
 
 
 def current(owner: object, pickled: Mapping[str, Any]) -> State:
-    """The state that was pickled for `owner`, in the form that this version writes."""
+    """The state that was pickled for `owner`, unless it is newer than this version can read."""
     state = dict(pickled)
-    version = state.pop(_VERSION_KEY, 0)
-    if version > VERSION:
+    if (version := state.pop(_VERSION_KEY, 0)) > VERSION:
         raise ValueError(
             f"This {type(owner).__name__} was pickled by a newer castwise, in format {version}, "
             f"and the installed one reads formats up to {VERSION}. Upgrade castwise to load it."
         )
-    return state if version else _from_records(state)
+    return state
+
+
+def as_dict(plain: State) -> tuple[Any, ...]:
+    """For `__reduce__`: a private object is pickled as a dict, from which its owner rebuilds it."""
+    # As items, not arguments, because a value may lead back to the object.
+    return dict, (), None, None, iter(versioned(plain).items())
 
 
 class Record:
-    """What pickle makes of a private object whose class is gone."""
+    """What pickle makes of a private object whose class is gone. Pickles may name this too."""
+
+    def __new__(cls, *_: object) -> Self:
+        return super().__new__(cls)
+
+    def __setstate__(self, state: object) -> None:
+        if isinstance(state, dict):
+            vars(self).update(state)
 
 
 _RELEASED_NAMES = {
     "castwise._loading.array_dataset": ("ArrayDataset",),
     "castwise._loading.memory_maps": ("MappedView",),
-    "castwise._loading.rules": ("Rules",),
+    "castwise._loading.rules": ("Rules", "_FloatsOnly"),
     "castwise._loading.trials": ("Study",),
     "castwise._needs.inputs": ("InputNeed",),
     "castwise._needs.losses": ("Loss",),
     "castwise._needs.needs": ("Needs",),
     "castwise._needs.roles": ("Parameters",),
     "castwise._needs.targets": ("Reshape", "TargetNeed"),
+    # Caches, which only a subclass of Collate that pickles `vars(self)` has stored.
+    "castwise._loading.batcher": ("Batcher",),
+    "castwise._loading.field": ("FieldCaster", "Step"),
+    "castwise._loading.layout": ("Branch", "Place"),
+    "castwise._loading.notices": ("Alarm", "Decision", "Passed", "Reporter"),
+    "castwise._needs.fit": ("Fit",),
 }
 
 
@@ -74,16 +92,38 @@ def provide_released_names(package: str) -> None:
             vars(module).setdefault(name, getattr(castwise, name, Record))
 
 
-def _from_records(state: State) -> State:
-    """Version 1 from release 0.1.0. What a subclass took from `vars(self)` passes unchanged."""
-    if type(state.get("_columns")) is tuple:
-        state["_columns"] = tuple(
-            vars(column) if isinstance(column, Record) else column for column in state["_columns"]
-        )
-    if isinstance(state.get("_rules"), Record):
-        rules = vars(state["_rules"])
-        state["_rules"] = {**rules, "needs": _needs(rules["needs"])}
-    return state
+def column(pickled: Any) -> Any:
+    """A column of an `ArrayDataset`, in the plain form of version 1."""
+    return vars(pickled) if isinstance(pickled, Record) else pickled
+
+
+def take_collate_state(collate: object) -> State:
+    """Removes the pickled state from a `Collate`, and returns it as version 1 writes it."""
+    own = vars(collate)
+    if "_castwise" in own:
+        return current(collate, own.pop("_castwise"))
+    for cache in "_process", "_unpickled", "_reporter", "_batcher":
+        own.pop(cache, None)
+    rules = vars(own.pop("_rules"))
+    rules = {**rules, "needs": _needs(rules["needs"])}
+    return {"rules": rules, "collate_fn": own.pop("_collate_fn")}
+
+
+def has_loader_state(loader: object) -> bool:
+    return "_castwise" in vars(loader) or "_castwise_study" in vars(loader)
+
+
+def take_loader_state(loader: object) -> State:
+    """Removes the pickled state from a `DataLoader`, and returns it as version 1 writes it."""
+    own = vars(loader)
+    if "_castwise" in own:
+        return current(loader, own.pop("_castwise"))
+    study = vars(own.pop("_castwise_study"))
+    fingerprint = study["_fingerprint"]
+    if fingerprint is not None:
+        default, weights, loss, *settings = fingerprint
+        fingerprint = (default, weights, _plain("loss", loss), *settings)
+    return {"awaits_batch": study["awaits_batch"], "fingerprint": fingerprint}
 
 
 def _needs(needs: Any) -> State | None:

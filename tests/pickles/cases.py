@@ -67,6 +67,12 @@ def slotted():
     return loader
 
 
+def counting():
+    collate = users.Counting()
+    collate(PAIRS)
+    return collate
+
+
 def stream():
     return fitted(users.Stream(X, Y), users.Bag(), nn.CrossEntropyLoss())
 
@@ -97,6 +103,7 @@ CASES = {
     ),
     "subclass-array-dataset.pickle": lambda: users.Scaled(X, Y, 10),
     "subclass-collate.pickle": lambda: users.Reversing(-1),
+    "own-state-collate.pickle": counting,
     "subclass-loader.pickle": lambda: users.Labelled(pairs()),
     "slotted-loader.pickle": slotted,
     "own-state-loader.pickle": lambda: fitted(pairs(), users.Bag(), nn.NLLLoss(), users.Locked),

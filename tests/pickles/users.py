@@ -98,3 +98,21 @@ class DataModule:
 
     def collate(self, samples):
         return collate_with_sums(samples)
+
+
+class Counting(castwise.Collate):
+    """Pickles all that it has, and keeps a `_state` of its own."""
+
+    def __init__(self):
+        super().__init__(dtypes="float16")
+        self._state = {"batches": 0}
+
+    def __call__(self, samples):
+        self._state["batches"] += 1
+        return super().__call__(samples)
+
+    def __getstate__(self):
+        return vars(self).copy()
+
+    def __setstate__(self, state):
+        vars(self).update(state)

@@ -8,6 +8,7 @@ from typing import Any
 
 from torch.utils.data import default_collate
 
+from castwise import _pickles
 from castwise._casting.messages import Lossy, checked_lossy
 from castwise._collating.batcher import CollateFn
 from castwise._collating.rules import Rules
@@ -28,7 +29,6 @@ class Collate:
     """
 
     __module__ = "castwise"
-    _state: CollateState
 
     def __init__(
         self,
@@ -38,44 +38,51 @@ class Collate:
         pad: Any = None,
         lossy: Lossy = "raise",
     ) -> None:
-        self._state = CollateState(*parse_options(collate_fn, dtypes, pad, lossy))
+        self._castwise = CollateState(*parse_options(collate_fn, dtypes, pad, lossy))
 
     def __call__(self, samples: Any) -> Any:
-        return self._state.batcher().collate(samples)
+        return state_of(self).batcher().collate(samples)
 
     def __getattr__(self, name: str) -> Any:
         """Training code reaches its collator's attributes through `loader.collate_fn`."""
-        if name.startswith("_") or self._state.collate_fn is None:
+        if name.startswith("_") or state_of(self).collate_fn is None:
             raise AttributeError(f"'Collate' object has no attribute {name!r}")
-        return getattr(self._state.collate_fn, name)
+        return getattr(state_of(self).collate_fn, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name.startswith("_") or type(self) is not Collate:
             super().__setattr__(name, value)
-        elif self._state.collate_fn is None:
+        elif state_of(self).collate_fn is None:
             raise AttributeError(f"{name} cannot be set once the Collate is made. Make a new one.")
         else:
-            setattr(self._state.collate_fn, name, value)
+            setattr(state_of(self).collate_fn, name, value)
 
     def __getstate__(self) -> dict[str, Any]:
-        own = {name: value for name, value in vars(self).items() if name != "_state"}
-        return {**own, "_collate_fn": self._state.collate_fn, "_rules": self._state.rules}
+        plain = _pickles.versioned(state_of(self).to_plain())
+        return {**vars(self), "_castwise": plain}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        own = dict(state)
-        self._state = CollateState(own.pop("_rules"), own.pop("_collate_fn"), unpickled=True)
-        vars(self).update(own)
+        vars(self).update(state)
+        state_of(self)
 
     def __repr__(self) -> str:
-        rules = self._state.rules
+        rules = state_of(self).rules
         options = f"dtypes={rules.dtypes!r}, pad={rules.pad!r}, lossy={rules.lossy!r}"
-        return f"Collate({self._state.collate_fn!r}, {options})"
+        return f"Collate({state_of(self).collate_fn!r}, {options})"
+
+
+def state_of(collate: Collate) -> CollateState:
+    """Rebuilt here after unpickling, because a subclass's `__setstate__` need not call ours."""
+    state = vars(collate).get("_castwise")
+    if not isinstance(state, CollateState):
+        state = collate._castwise = CollateState.from_plain(_pickles.take_collate_state(collate))
+    return state
 
 
 def collate_over(state: CollateState) -> Collate:
     """A `Collate` that follows `state`, such as a loader's."""
     collate = Collate.__new__(Collate)
-    collate._state = state
+    collate._castwise = state
     return collate
 
 
@@ -86,8 +93,8 @@ def parse_options(
     rules = Rules(parse_dtypes(dtypes), parse_pad(pad), checked_lossy(lossy))
     if type(collate_fn) is Collate:
         # Frameworks hand a loader's collator back to it. Nested, the inner would cast first.
-        rules = _overlaid(collate_fn._state.rules, rules)
-        collate_fn = collate_fn._state.collate_fn
+        rules = _overlaid(state_of(collate_fn).rules, rules)
+        collate_fn = state_of(collate_fn).collate_fn
     if collate_fn is default_collate:
         collate_fn = None
     if collate_fn is not None and not callable(collate_fn):

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch.utils.data import get_worker_info
 
+from castwise import _pickles
 from castwise._collating.batcher import Batcher, CollateFn
 from castwise._collating.notices import Reporter
 from castwise._collating.rules import Rules
@@ -19,6 +21,16 @@ class CollateState:
     def __init__(self, rules: Rules, collate_fn: CollateFn | None, *, unpickled: bool = False):
         self.collate_fn = collate_fn
         self._start(rules, unpickled=unpickled)
+
+    @staticmethod
+    def from_plain(plain: dict[str, Any]) -> CollateState:
+        return CollateState(Rules.from_plain(plain["rules"]), plain["collate_fn"], unpickled=True)
+
+    def to_plain(self) -> dict[str, Any]:
+        return {"rules": self.rules.to_plain(), "collate_fn": self.collate_fn}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _pickles.as_dict(self.to_plain())
 
     @property
     def rules(self) -> Rules:

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 import torch
 from torch.utils.data import Dataset, Sampler, default_convert
 
-from castwise import _needs
+from castwise import _needs, _pickles
 from castwise._casting.messages import Lossy
-from castwise._collating.collate import collate_over, parse_options
+from castwise._collating.collate import collate_over, parse_options, state_of
 from castwise._loading import description, epochs, paths
 from castwise._loading.epochs import Epoch
 from castwise._loading.preview import NoPreviewError, Preview
@@ -43,7 +43,6 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
     loss: Any
     pad: Any
     lossy: Lossy
-    _castwise: LoaderState
 
     def __init__(
         self,
@@ -100,6 +99,12 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
         _equip(self, vars(self)["collate_fn"])
 
     @property
+    def _castwise(self) -> LoaderState:
+        """After unpickling it is rebuilt on first use, so subclasses pickle as torch's do."""
+        state = vars(self).get("_castwise")
+        return state if isinstance(state, LoaderState) else _resume(self)
+
+    @property
     def collate_fn(self) -> Callable[[Any], Any]:
         """A `Collate` that makes all of this loader's casts: accelerate keeps nothing else."""
         if _is_made(self):
@@ -124,12 +129,10 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
         else:
             raise ValueError(f"{name} cannot be set once the DataLoader is made. Make a new one.")
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_castwise"}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        _equip(self, state["collate_fn"])
+    def __getstate__(self) -> Any:
+        if _is_made(self):
+            vars(self)["_castwise"] = self._castwise  # It may still be as an old pickle left it.
+        return super().__getstate__()
 
     def __iter__(self) -> Epoch:  # type: ignore[override]
         self._castwise.update(self)
@@ -165,7 +168,7 @@ _OPTIONS = frozenset({"collate_fn", "dtypes", "model", "loss", "pad", "lossy"})
 
 
 def _is_made(loader: DataLoader[Any]) -> bool:
-    return "_castwise" in vars(loader)
+    return _pickles.has_loader_state(loader)
 
 
 def _keep_options(loader: DataLoader[Any], **options: Any) -> None:
@@ -185,3 +188,15 @@ def _equip(loader: DataLoader[Any], collate_fn: Callable[[Any], Any] | None) -> 
         collate_fn = default_convert
     state = LoaderState(*parse_options(collate_fn, loader.dtypes, loader.pad, loader.lossy))
     vars(loader).update(collate_fn=collate_over(state), _castwise=state)
+
+
+def _resume(loader: DataLoader[Any]) -> LoaderState:
+    if not _is_made(loader):
+        raise AttributeError("castwise.DataLoader.__init__ has not been called.")
+    plain, collate = _pickles.take_loader_state(loader), vars(loader)["collate_fn"]
+    state = state_of(collate)
+    if not isinstance(state, LoaderState):  # Otherwise a shallow copy of this loader was first.
+        state = collate._castwise = LoaderState(state.rules, state.collate_fn)
+        state.resume(plain)
+    vars(loader)["_castwise"] = state
+    return state

@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
-from castwise import _needs
+from castwise import _needs, _pickles
 from castwise._collating.batcher import CollateFn
 from castwise._collating.rules import Rules
 from castwise._collating.state import CollateState
@@ -25,6 +25,16 @@ class LoaderState(CollateState):
         self.awaits_batch = False
         """No sample could be read ahead, so the model is probed with the first real batch."""
         self._fingerprint: Hashable = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The rules are pickled with the loader's `Collate`."""
+        fingerprint = _needs.to_plain(self._fingerprint)
+        return _pickles.as_dict({"awaits_batch": self.awaits_batch, "fingerprint": fingerprint})
+
+    def resume(self, plain: dict[str, Any]) -> None:
+        """Takes up what was pickled, so that an unchanged model is not probed again."""
+        self.awaits_batch = plain["awaits_batch"]
+        self._fingerprint = _needs.from_plain(plain["fingerprint"])
 
     def update(self, loader: Any) -> None:
         """Probes the model and the loss again, if they have changed."""

@@ -84,7 +84,7 @@ class ArrayDataset(Dataset[Any]):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state := _pickles.current(self, state))
-        self._columns = tuple(map(restored, state["_columns"]))
+        self._columns = tuple(restored(_pickles.column(column)) for column in state["_columns"])
 
     def _place(self, position: int) -> Place:
         if self._names is None:
