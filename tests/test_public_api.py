@@ -24,14 +24,14 @@ SIGNATURES = {
     "dtype": "(spec, dialect=None)",
     "policy": "(*, float=None, int=None, warn=None)",
 }
-LOADER_OPTIONS = "dtypes=None, model=None, loss=None, pad=None, lossy='raise'"
+LOADER_OPTIONS = "dtypes=None, model=None, loss=None, pad=None, lossy='raise', device=None"
 
 # Each class's base, and the public attributes that it adds.
 CLASSES = {
     "AmbiguousDTypeError": (ValueError, set()),
     "AmbiguousDTypeWarning": (UserWarning, set()),
     "ArrayDataset": (torch.utils.data.Dataset, {"from_frame"}),
-    "CastError": (ValueError, set()),
+    "CastError": (ValueError, {"field", "sample"}),
     "Collate": (object, set()),
     "DType": (str, {"bits", "kind", "max", "min", "name_in", "numpy", "torch"}),
     "DataLoader": (torch.utils.data.DataLoader, {"collate_fn", "describe"}),

@@ -30,3 +30,9 @@ class Delivery(NamedTuple):
 
     batch: Any
     notices: list[Any]
+
+    def pin_memory(self) -> Delivery:
+        """Torch's pinning thread calls this, and would itself pass over a dataclass."""
+        from castwise._casting.memory import pinned
+
+        return Delivery(pinned(self.batch), self.notices)

@@ -125,8 +125,14 @@ def map_tensors(change: Callable[[Tensor, Path], Any], node: Any) -> Any:
     """`node` with each tensor replaced. Only the containers that change are rebuilt."""
     from torch import Tensor
 
+    return map_where(lambda value: isinstance(value, Tensor), change, node)
+
+
+def map_where(wanted: Callable[[Any], bool], change: Callable[[Any, Path], Any], node: Any) -> Any:
+    """`node` with each value that is `wanted` replaced, even if it is a container."""
+
     def visit(node: Any, path: Path, ancestors: tuple[int, ...]) -> Any:
-        if isinstance(node, Tensor):
+        if wanted(node):
             return change(node, path)
         kind = None if id(node) in ancestors or len(path) >= MAX_DEPTH else kind_of(node)
         if kind is None:
@@ -137,6 +143,13 @@ def map_tensors(change: Callable[[Tensor, Path], Any], node: Any) -> Any:
         return with_values(node, kind, keys, before, after)
 
     return visit(node, (), ())
+
+
+def place_of(node: Any, path: Path) -> Place:
+    place = TOP
+    for key in path:
+        place, node = place.child(kind_of(node) or "sequence", key), (children(node) or {})[key]
+    return place
 
 
 def with_values(original: Any, kind: Kind, keys: Any, before: list[Any], after: list[Any]) -> Any:

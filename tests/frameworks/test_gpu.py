@@ -46,6 +46,27 @@ def test_a_data_set_on_the_gpu_is_gathered_and_cast_there(wrap):
     assert_same_weights(train(model, loader), torchs)
 
 
+@pytest.mark.parametrize("dataset", [raw, lambda: list(zip(X, Y, strict=True)), Stream])
+@pytest.mark.parametrize("options", [{}, {"num_workers": 1}, {"num_workers": 1, "timeout": 60}])
+def test_device_delivers_torchs_values_on_the_gpu(dataset, options):
+    needs = {"model": network().cuda(), "loss": nn.CrossEntropyLoss()}
+    batches = list(castwise.DataLoader(dataset(), 8, device="cuda", **needs, **options))
+    expected = [[x.cuda(), y.cuda()] for x, y in torch.utils.data.DataLoader(by_hand(), 8)]
+    torch.testing.assert_close(batches, expected, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("options", [{}, {"pin_memory": True}])
+def test_a_default_gpu_gives_torchs_batches_and_random_state(options):
+    data = TensorDataset(torch.arange(8)) if options else castwise.ArrayDataset(np.arange(8))
+
+    def run(loader_class):
+        torch.manual_seed(0)
+        with torch.device("cuda"):
+            return list(loader_class(data, 2, **options)), torch.cuda.get_rng_state()
+
+    torch.testing.assert_close(run(castwise.DataLoader), run(torch.utils.data.DataLoader))
+
+
 def test_casts_on_the_gpu_are_checked():
     with pytest.raises(castwise.CastError, match=r"sample 1: float64 2\.5"):
         list(castwise.DataLoader(on_gpu(X[:2], np.array([1, 2.5])), 2, dtypes=(None, "int64")))

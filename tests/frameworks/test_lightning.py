@@ -176,3 +176,26 @@ def test_fabric_ends_with_torchs_weights_and_reads_whole_batches(precision, dtyp
             lambda model: castwise.DataLoader(raw(), 8, True, model=model, loss=nn.CrossEntropyLoss)
         )
     assert_same_weights(ours, torchs)
+
+
+@pytest.mark.parametrize("in_a_hook", [False, True])
+@pytest.mark.parametrize("given", [True, False])
+def test_a_rebuilt_loader_has_the_device_that_it_was_given_and_no_other(given, in_a_hook):
+    class Watching(Classifier):
+        def predict_dataloader(self):
+            if given:
+                return castwise.DataLoader(raw(), 8, device="meta")
+            loader = castwise.DataLoader(raw(), 8)
+            loader.device = "meta"  # The user's own note.
+            return loader
+
+        def transfer_batch_to_device(self, batch, device, dataloader_idx):
+            return batch
+
+        def predict_step(self, batch):
+            return batch[0].is_meta
+
+    module = Watching()
+    assert set(trainer().predict(module, None if in_a_hook else module.predict_dataloader())) == {
+        given
+    }

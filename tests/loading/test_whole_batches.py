@@ -5,7 +5,6 @@ import pytest
 import torch
 from torch.utils.data import ConcatDataset, StackDataset, Subset, TensorDataset, random_split
 
-import castwise
 from castwise import ArrayDataset, CastError, DataLoader
 from tests.casting.values import NATIVE, assert_same_bits
 from tests.loading.twins import Opaque, assert_drop_in, assert_same, first, path_of
@@ -215,13 +214,6 @@ def test_damage_in_a_part_names_the_outer_index():
     parts = [TensorDataset(torch.tensor(v, dtype=torch.float64)) for v in ([1, 2], [3, 1e300])]
     with pytest.raises(CastError, match=r"field \[0\], sample 3: float64 1e\+300"):
         first(ConcatDataset(parts), sampler=[2, 0, 3, 1])
-
-
-def test_the_default_device_does_not_move_batches():
-    dataset = castwise.ArrayDataset(np.ones((4, 2)))
-    batches = iter(DataLoader(dataset, 2))
-    with torch.device("meta"):
-        assert next(batches)[0].tolist() == [[1, 1], [1, 1]]
 
 
 @pytest.mark.parametrize(("parts", "path"), [(12, "whole batch"), (40, "per sample")])

@@ -61,9 +61,11 @@ def _range_of(dtype: torch.dtype) -> str:
     return f" (its range is {torch.iinfo(dtype).min} to {torch.iinfo(dtype).max})"
 
 
-def raise_if_forbidden(loss: Loss, lossy: Lossy, message: str) -> None:
+def raise_if_forbidden(
+    loss: Loss, lossy: Lossy, message: str, field: str | None = None, sample: object = None
+) -> None:
     if loss.damages and lossy == "raise":
-        raise CastError(message)
+        raise CastError(message, field=field, sample=sample)
 
 
 def warn(message: str) -> None:

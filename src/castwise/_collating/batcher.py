@@ -7,12 +7,13 @@ from typing import Any, TypeAlias
 
 import torch
 
+from castwise._casting.memory import default_device
 from castwise._collating import outputs, specs
 from castwise._collating.field import FieldCaster
 from castwise._collating.locations import Indices
 from castwise._collating.notices import Notify
 from castwise._collating.rules import Rules
-from castwise._collating.samples import Collated, Walk
+from castwise._collating.samples import Collated, Walk, made_into_tensor
 from castwise._collating.stacking import stack_field
 from castwise._trees import Layout, build, places
 
@@ -50,6 +51,9 @@ class Batcher:
             else stack_field(field, column, indices)
             for field, column in zip(self.casters(walk.layout), walk.columns, strict=True)
         ]
+        if (device := default_device()) and not self.rules.trial:
+            pairs = zip(fields, map(made_into_tensor, walk.columns), strict=True)
+            fields = [field.to(device) if is_new else field for field, is_new in pairs]
         return build(walk.layout, fields)
 
     def from_output(self, output: Any, indices: Indices) -> Any:

@@ -13,7 +13,7 @@ from castwise._casting.checks import Loss, name_of
 from castwise._casting.memory import allocator
 from castwise._casting.native import CODES, Form, kernels, supports
 from castwise._casting.tensors import convert
-from castwise._collating.locations import Indices, about_element
+from castwise._collating.locations import Indices, about_element, sample_of
 from castwise._collating.notices import Alarm, Decision, Notify, Passed
 from castwise._collating.rules import Rules
 from castwise._collating.specs import Spec
@@ -77,14 +77,15 @@ class FieldCaster:
         fit = self._rules.decide(Field(self.place.keys, *self._top, source, shape), self._request)
         trial = self._rules.trial
         if fit.refusal and not trial:
-            raise CastError(f"{self.place}: {fit.refusal}")
+            raise CastError(f"{self.place}: {fit.refusal}", field=self.place.text)
         native = supports(source, fit.dtype) and 0 < len(shape) <= kernels.MAX_AXES
         classes = fit.classes if fit.dtype == torch.int64 and not trial else None
+        delivered = shape if fit.shape is None else fit.shape
         return Step(
             source,
             shape,
             fit,
-            allocate=allocator(shape if fit.shape is None else fit.shape, fit.dtype),
+            allocate=allocator(delivered, fit.dtype, pinned=self._rules.pinned),
             form=(CODES[source], *shape[1:]) if native else (),
             rows=shape[0] if native else -1,
             classes=classes,
@@ -126,14 +127,15 @@ class FieldCaster:
         """Deliver values that were cast the slow way."""
         if loss:
             what = about_element(self.place, indices, loss.index, messages.what_happens(loss))
-            self.report(loss, what, step.fit.advice or self._way_out(loss))
+            way_out = step.fit.advice or self._way_out(loss)
+            self.report(loss, what, way_out, sample_of(indices, loss.index))
         if step.classes is not None:
             self._check_labels(step.fit, step.classes, values, indices)
         return values if step.fit.shape is None else values.reshape(step.fit.shape)
 
-    def report(self, loss: Loss, what: str, way_out: str) -> None:
+    def report(self, loss: Loss, what: str, way_out: str, sample: object = None) -> None:
         message = f"{what}\n{way_out}"
-        messages.raise_if_forbidden(loss, self._rules.lossy, message)
+        messages.raise_if_forbidden(loss, self._rules.lossy, message, self.place.text, sample)
         self._alarm = Alarm(str(self.place), message)
         self._notify(self._alarm)
 
@@ -159,7 +161,9 @@ class FieldCaster:
                 f"{about_element(self.place, indices, index, what)}\n"
                 f"Labels must lie in 0 to {classes - 1}{ignored}. They are never shifted for you: "
                 "renumber them, or give the model an output for each class. If your code sets "
-                'such labels aside before the loss, pass "int64" in dtypes= in place of loss=.'
+                'such labels aside before the loss, pass "int64" in dtypes= in place of loss=.',
+                field=self.place.text,
+                sample=sample_of(indices, index),
             )
 
 

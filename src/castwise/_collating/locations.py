@@ -23,10 +23,21 @@ Indices: TypeAlias = Sequence[Any] | npt.NDArray[np.int64] | Unbatched | None
 """The data set's index of each sample of a batch, if known."""
 
 
-def index_text(index: object) -> str:
+def _plain(index: object) -> object:
     if isinstance(index, np.generic | torch.Tensor) and index.ndim == 0:
-        index = index.item()
-    return reprlib.repr(index)
+        return index.item()
+    return index
+
+
+def index_text(index: object) -> str:
+    return reprlib.repr(_plain(index))
+
+
+def sample_of(indices: Indices, element: tuple[int, ...]) -> object:
+    """The data set's index of the sample that holds this element of a field, or None."""
+    if isinstance(indices, Unbatched):
+        return _plain(indices.key)
+    return None if indices is None or not element else _plain(indices[element[0]])
 
 
 def sample_name(indices: Indices, position: int) -> str:

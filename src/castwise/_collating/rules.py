@@ -34,6 +34,8 @@ class Rules:
     default: torch.dtype = torch.float32
     trial: bool = False
     """The batch is only looked at, so nothing about its values is refused."""
+    pinned: bool = False
+    """Batches are allocated in pinned memory, where the process can."""
 
     def to_plain(self) -> dict[str, Any]:
         """For a pickle. The fields' names are a stored format, so a new one needs a default."""
@@ -44,10 +46,10 @@ class Rules:
         return cls(**{**plain, "needs": from_plain(plain["needs"])})
 
     def for_trial(self) -> Rules:
-        return replace(self, lossy="ignore", trial=True)
+        return replace(self, lossy="ignore", trial=True, pinned=False)
 
     def uncast(self) -> Rules:
-        return replace(self, dtypes=KEEP, needs=None)
+        return replace(self, dtypes=KEEP, needs=None, pinned=False)
 
     def requests(self, layout: Layout) -> list[Spec]:
         """What `dtypes=` asks of each field, depth first."""

@@ -166,3 +166,10 @@ def _holds_numbers(values: Sequence[Any], *, rows: bool) -> bool:
             return all(issubclass(cls, NUMBERS) for cls in types)
         values = next(filter(None, values), ())
     return False
+
+
+def made_into_tensor(column: Values | Collated) -> bool:
+    """Whether torch's collation would make a new tensor of this, and so on the default device."""
+    return not isinstance(column, Collated) and not isinstance(
+        column[0], torch.Tensor | str | bytes
+    )

@@ -7,11 +7,14 @@ import multiprocessing
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, Self
 
 import torch
-from torch.utils.data import DataLoader, IterableDataset
+from torch.utils.data import DataLoader
 
+from castwise._casting.memory import pinned
+from castwise._loading.pinning import PinningThread
 from castwise._loading.reader import Reader
 from castwise._loading.samplers import Order
 from castwise._observers import observers
@@ -33,6 +36,10 @@ class Epoch:
 
     def __len__(self) -> int:
         return len(self._inner)
+
+    def map(self, change: Callable[[Any], Any]) -> Epoch:
+        advance = self._advance
+        return Epoch(lambda: change(advance()), self)
 
     def __getattr__(self, name: str) -> Any:
         """Code in the wild reaches into torch's iterator, for `_workers` and the like."""
@@ -67,9 +74,11 @@ def _draw_base_seed(generator: torch.Generator | None) -> int:
     return int(torch.empty((), dtype=torch.int64).random_(generator=generator).item())
 
 
-def in_process(loader: DataLoader[Any], order: Order, reader: Reader) -> Epoch:
-    start = _in_place_of_workers if loader.num_workers else _without_workers
-    return start(loader, order, reader)
+def in_process(loader: DataLoader[Any], order: Order, reader: Reader, *, pin: bool) -> Epoch:
+    if loader.num_workers:
+        return _in_place_of_workers(loader, order, reader, pin=pin)
+    epoch = _without_workers(loader, order, reader)
+    return epoch.map(pinned) if pin else epoch
 
 
 def _without_workers(loader: DataLoader[Any], order: Order, reader: Reader) -> Epoch:
@@ -102,14 +111,19 @@ def _workers_fork() -> bool:
     return (chosen or multiprocessing.get_all_start_methods()[0]) == "fork"
 
 
-def _in_place_of_workers(loader: DataLoader[Any], order: Order, reader: Reader) -> Epoch:
+def _in_place_of_workers(
+    loader: DataLoader[Any], order: Order, reader: Reader, *, pin: bool
+) -> Epoch:
     """Reads the sampler as far ahead as torch would, and draws as each worker in turn would."""
     iter(order)  # With workers, torch starts the sampler twice, and a user's may notice.
     seed = _draw_base_seed(loader.generator)
     generators = [torch.Generator().manual_seed(seed + i) for i in range(loader.num_workers)]
-    tasks = zip(iter(order), itertools.cycle(generators))
+    tasks: Iterator[Callable[[], Any]]
+    tasks = map(partial, itertools.repeat(reader.read), iter(order), itertools.cycle(generators))
+    if pin:
+        tasks = map(PinningThread().start, tasks)
     ahead = deque(itertools.islice(tasks, loader.num_workers * (loader.prefetch_factor or 1)))
-    lock, read = threading.Lock(), reader.read
+    lock = threading.Lock()
 
     def advance() -> Any:
         with lock:
@@ -117,35 +131,11 @@ def _in_place_of_workers(loader: DataLoader[Any], order: Order, reader: Reader) 
                 raise StopIteration
             if (following := next(tasks, None)) is not None:
                 ahead.append(following)
-            indices, generator = ahead.popleft()
-        return read(indices, generator)
+            task = ahead.popleft()
+        return task()
 
     return Epoch(advance, order)
 
 
-class _Ready(IterableDataset[Any]):
-    def __init__(self, batches: Iterator[Any]) -> None:
-        self._batches = batches
-
-    def __iter__(self) -> Iterator[Any]:
-        return self._batches
-
-
 def as_is(batch: Any) -> Any:
     return batch
-
-
-def pinned(loader: DataLoader[Any], epoch: Epoch) -> Epoch:
-    """Has torch pin the batches if the user asked for that, or warn that it cannot."""
-    if not loader.pin_memory:
-        return epoch
-    pinner = DataLoader(
-        _Ready(epoch),
-        batch_size=None,
-        collate_fn=as_is,
-        pin_memory=True,
-        pin_memory_device=loader.pin_memory_device,
-        generator=torch.Generator(),  # This loader's own draw must not show.
-    )
-    batches = iter(pinner)
-    return Epoch(batches.__next__, epoch) if torch.accelerator.is_available() else epoch

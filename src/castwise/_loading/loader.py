@@ -11,7 +11,7 @@ from torch.utils.data import Dataset, Sampler, default_convert
 from castwise import _needs, _pickles
 from castwise._casting.messages import Lossy
 from castwise._collating.collate import collate_over, parse_options, state_of
-from castwise._loading import description, epochs, paths
+from castwise._loading import description, devices, epochs, options, paths
 from castwise._loading.epochs import Epoch
 from castwise._loading.preview import NoPreviewError, Preview
 from castwise._loading.state import LoaderState
@@ -33,6 +33,7 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
         loss: The target gets the dtype and shape that this torch loss needs.
         pad: A fill value, or one for each field, with which to pad the first axis on the right.
         lossy: What to do about a cast that would damage a value: "raise", "warn" or "ignore".
+        device: Each tensor is delivered on this device, after its checks.
 
     The other arguments are those of `torch.utils.data.DataLoader`.
     """
@@ -69,6 +70,7 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
         loss: Any = None,
         pad: Any = None,
         lossy: Lossy = "raise",
+        device: torch.device | str | int | None = None,
     ) -> None:
         if frames.is_frame(dataset):
             raise TypeError(
@@ -76,7 +78,18 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
                 'target with castwise.ArrayDataset.from_frame(frame, target="name").'
             )
         _needs.check(model, loss)
-        _keep_options(self, dtypes=dtypes, model=model, loss=loss, pad=pad, lossy=lossy)
+        options.keep(
+            self,
+            dataset,
+            collate_fn,
+            dtypes=dtypes,
+            model=model,
+            loss=loss,
+            pad=pad,
+            lossy=lossy,
+            device=device,
+        )
+        devices.chosen(self)
         super().__init__(
             dataset,
             batch_size,
@@ -117,7 +130,10 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
         vars(self)["collate_fn"] = collate_fn
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name not in _OPTIONS or not _is_made(self):
+        if not (name == "collate_fn" or options.is_option(self, name)) or not _is_made(self):
+            super().__setattr__(name, value)
+        elif name == "device":
+            devices.parse(value)
             super().__setattr__(name, value)
         elif name == "collate_fn":
             _equip(self, value)
@@ -157,6 +173,8 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
             if not seen.fields:
                 notes.append(f"The fields are not known before the first batch: {error}")
         notes[:0] = needs.notes if needs else ()
+        if device := devices.chosen(self):
+            notes.append(f"Batches are delivered on the device {device}.")
         path = paths.describe(self, state, preview.reader)
         return description.describe(seen.fields.values(), path, notes)
 
@@ -164,29 +182,16 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
 # The rest are functions, so that a subclass is free to use names such as `_epoch`. They write to
 # `vars(loader)`, because Lightning records assignments and replays them on a loader it rebuilds.
 
-_OPTIONS = frozenset({"collate_fn", "dtypes", "model", "loss", "pad", "lossy"})
-
 
 def _is_made(loader: DataLoader[Any]) -> bool:
     return _pickles.has_loader_state(loader)
-
-
-def _keep_options(loader: DataLoader[Any], **options: Any) -> None:
-    """Lightning rebuilds a loader from the public attributes that are named like its arguments."""
-    for name, value in options.items():
-        if getattr(loader, name, value) is not value:
-            raise TypeError(
-                f"{type(loader).__name__} has a `{name}` of its own, but castwise.DataLoader keeps "
-                f"its {name}= option under that name. Rename yours, or pass it on as {name}=."
-            )
-    vars(loader).update(options)
 
 
 def _equip(loader: DataLoader[Any], collate_fn: Callable[[Any], Any] | None) -> None:
     """Gives the loader a new state, and a `Collate` around `collate_fn` that follows it."""
     if loader.batch_sampler is None and collate_fn is None:
         collate_fn = default_convert
-    state = LoaderState(*parse_options(collate_fn, loader.dtypes, loader.pad, loader.lossy))
+    state = LoaderState(loader, *parse_options(collate_fn, loader.dtypes, loader.pad, loader.lossy))
     vars(loader).update(collate_fn=collate_over(state), _castwise=state)
 
 
@@ -196,7 +201,7 @@ def _resume(loader: DataLoader[Any]) -> LoaderState:
     plain, collate = _pickles.take_loader_state(loader), vars(loader)["collate_fn"]
     state = state_of(collate)
     if not isinstance(state, LoaderState):  # Otherwise a shallow copy of this loader was first.
-        state = collate._castwise = LoaderState(state.rules, state.collate_fn)
+        state = collate._castwise = LoaderState(loader, state.rules, state.collate_fn)
         state.resume(plain)
     vars(loader)["_castwise"] = state
     return state

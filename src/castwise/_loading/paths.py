@@ -7,9 +7,10 @@ from typing import Any
 
 from torch.utils.data import DataLoader
 
+from castwise._casting.memory import pinned
 from castwise._collating.batcher import Batcher
 from castwise._collating.notices import Decision, Notice, Notify, Passed
-from castwise._loading import epochs
+from castwise._loading import devices, epochs, pinning
 from castwise._loading.epochs import Epoch
 from castwise._loading.reader import Reader
 from castwise._loading.samplers import Order
@@ -19,9 +20,15 @@ from castwise._torch_private import keep_persistent_iterator, persistent_iterato
 
 
 def start(loader: DataLoader[Any], state: LoaderState) -> Epoch:
+    state.use_pinned_memory(pin := pinning.is_wanted(loader))
+    pinning.warn_as_torch_does(loader)
     if state.awaits_batch:
-        return epochs.pinned(loader, _probing_epoch(loader, state))
-    return _epoch(loader, state.batcher(), pin=loader.pin_memory)
+        epoch = _probing_epoch(loader, state)
+        epoch = epoch.map(pinned) if pin else epoch
+    else:
+        epoch = _epoch(loader, state.batcher(), pin=pin)
+    device = devices.chosen(loader)
+    return epoch if device is None else epoch.map(devices.mover(device))
 
 
 def describe(loader: DataLoader[Any], state: LoaderState, reader: Reader) -> str:
@@ -45,8 +52,7 @@ def _epoch(loader: DataLoader[Any], batcher: Batcher, *, pin: bool) -> Epoch:
         reader = Reader(loader.dataset, batcher, batched=batched, frozen=loader.num_workers > 0)
         whole = reader.trace()
         if loader.num_workers == 0 or (whole and epochs.may_skip_workers(loader)):
-            epoch = epochs.in_process(loader, order, reader)
-            return epochs.pinned(loader, epoch) if pin else epoch
+            return epochs.in_process(loader, order, reader, pin=pin)
     return _inner_loader(loader, batcher, order, pin=pin).epoch(loader, batcher.notify)
 
 

@@ -8,8 +8,10 @@ from collections.abc import Sized
 from typing import Any
 
 import torch
+from torch.overrides import has_torch_function_unary
 from torch.utils.data import default_convert
 
+from castwise._casting.memory import default_device
 from castwise._casting.native import kernels
 from castwise._collating import collate_registry
 from castwise._collating.batcher import Batcher
@@ -17,6 +19,7 @@ from castwise._collating.field import FieldCaster
 from castwise._collating.gathering import gather_field
 from castwise._collating.locations import Unbatched, index_text
 from castwise._collating.samples import Walk
+from castwise._loading.default_device import fields_to_move
 from castwise._loading.samplers import Drawn
 from castwise._loading.sources import integers
 from castwise._loading.sources.base import (
@@ -30,7 +33,7 @@ from castwise._loading.sources.base import (
 from castwise._loading.sources.recognise import recognise
 from castwise._needs import untouched_random_state
 from castwise._observers import observers
-from castwise._trees import Pack, packer_for
+from castwise._trees import Pack, Path, map_tensors, packer_for
 
 
 class Reader:
@@ -86,6 +89,8 @@ class Reader:
         self, indices: Any, generator: torch.Generator = torch.default_generator, retry: bool = True
     ) -> Any:
         """`generator` stands in for the global one when a worker is being skipped."""
+        if has_torch_function_unary(None) and (device := default_device()):
+            return self._read_under(device, indices, generator)
         source, drawn = self.source, type(indices) is Drawn
         if drawn:
             rows = indices[0]
@@ -112,6 +117,22 @@ class Reader:
         if generator is torch.default_generator:
             return self.read_samples(indices)
         return self._per_sample_as_worker(indices, generator)
+
+    def _read_under(self, device: torch.device, indices: Any, generator: torch.Generator) -> Any:
+        """`device` is torch's default. Whole batches are made on the CPU, and then moved."""
+        moved: set[Path] | None = set()  # The workers of a frozen reader would not see the device.
+        if self._live:
+            if type(indices) is Drawn:
+                indices = indices[0].tolist()
+            moved = None
+            if self.source is not None and not self.source.random:  # Devices draw differently.
+                indices = list(indices)
+                moved = fields_to_move(self._dataset, indices, self._batcher.rules.pad)
+        if moved is None:
+            return self.read_samples(indices)
+        with torch.device("cpu"):
+            batch = self.read(indices, generator)
+        return map_tensors(lambda field, path: field.to(device) if path in moved else field, batch)
 
     def _as_rows(self, indices: list[Any]) -> Rows | None:
         index = integers.example(indices)

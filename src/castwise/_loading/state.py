@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import weakref
 from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
@@ -17,11 +18,12 @@ from castwise._loading.preview import NoPreviewError, Preview
 class LoaderState(CollateState):
     """Keeps the rules in step with the model and the loss. The loader's `Collate` follows it.
 
-    It holds no reference to the loader, whose end must stop the workers at once.
+    It holds no strong reference to the loader, whose end must stop the workers at once.
     """
 
-    def __init__(self, rules: Rules, collate_fn: CollateFn | None) -> None:
+    def __init__(self, loader: Any, rules: Rules, collate_fn: CollateFn | None) -> None:
         super().__init__(rules, collate_fn)
+        self.loader = weakref.ref(loader)
         self.awaits_batch = False
         """No sample could be read ahead, so the model is probed with the first real batch."""
         self._fingerprint: Hashable = None
@@ -58,3 +60,7 @@ class LoaderState(CollateState):
 
     def use_needs(self, needs: _needs.Needs | None) -> None:
         self._use(replace(self.rules, needs=needs))
+
+    def use_pinned_memory(self, pinned: bool) -> None:
+        if pinned != self.rules.pinned:
+            self._use(replace(self.rules, pinned=pinned))

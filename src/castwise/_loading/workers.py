@@ -9,18 +9,37 @@ import threading
 import warnings
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.utils.data import DataLoader, IterableDataset, MapDataPipe, get_worker_info
 
+from castwise._casting.memory import default_device
 from castwise._collating.batcher import Batcher
 from castwise._collating.notices import Notice, Notify
+from castwise._errors import CastError
 from castwise._loading.epochs import Epoch, as_is, iterator_attribute
 from castwise._loading.reader import Reader
 from castwise._loading.samplers import Order
 from castwise._observers import Delivery
 from castwise._torch_private import carry_over_length, persistent_iterator, show_dataset_to_worker
+
+
+class _Refusal(NamedTuple):
+    """In place of a batch. Torch would rebuild a worker's `CastError` from its text alone."""
+
+    message: str
+    field: str
+    sample: Any
+
+
+def _receive(delivery: Delivery, notify: Notify) -> Any:
+    batch, notices = delivery
+    for notice in notices:
+        notify(notice)
+    if isinstance(batch, _Refusal):
+        raise CastError(batch.message, field=batch.field, sample=batch.sample)
+    return batch
 
 
 class _Sender:
@@ -35,7 +54,13 @@ class _Sender:
     def _batcher(self) -> Batcher:
         return Batcher(self._rules, self._collate_fn, self._notices.append)
 
-    def _send(self, batch: Any) -> Delivery:
+    def _send(self, make: Callable[[Any], Any], task: Any) -> Delivery:
+        try:
+            batch = make(task)
+        except CastError as error:
+            if error.field is None or get_worker_info() is None:
+                raise
+            batch = _Refusal(str(error), error.field, error.sample)
         notices = self._notices.copy()
         self._notices.clear()
         return Delivery(batch, notices)
@@ -45,7 +70,7 @@ class _InnerCollate(_Sender):
     """The inner loader's `collate_fn`, where torch reads the data set itself."""
 
     def __call__(self, samples: Any) -> Delivery:
-        return self._send(self._batcher.collate(samples))
+        return self._send(self._batcher.collate, samples)
 
 
 class _InnerDataset(_Sender):
@@ -65,7 +90,7 @@ class _InnerDataset(_Sender):
         return reader
 
     def __getitem__(self, indices: Any) -> Delivery:
-        return self._send(self._reader.read(indices))
+        return self._send(self._reader.read, indices)
 
 
 def _start_worker(users_init: Callable[[int], None] | None, worker: int) -> None:
@@ -81,7 +106,7 @@ def read_in_worker(loader: DataLoader[Any], batcher: Batcher, task: Any) -> Any:
     A data set may open its file on first use, so that each worker has its own handle. Read here
     first, it would hand one handle to all the workers, which would then read each other's rows.
     """
-    ((batch, notices),) = DataLoader(
+    inner: DataLoader[Any] = DataLoader(
         _InnerDataset(loader, batcher),  # type: ignore[arg-type]
         batch_size=None,
         sampler=[task],
@@ -92,9 +117,9 @@ def read_in_worker(loader: DataLoader[Any], batcher: Batcher, task: Any) -> Any:
         multiprocessing_context=loader.multiprocessing_context,
         generator=torch.Generator(),
     )
-    for notice in notices:
-        batcher.notify(notice)
-    return batch
+    with torch.device("cpu"):  # The seed is drawn on the default device.
+        (delivery,) = inner
+    return _receive(delivery, batcher.notify)
 
 
 def is_read_by_torch(dataset: object) -> bool:
@@ -131,7 +156,8 @@ class InnerLoader:
 
     def draw_no_seed(self) -> None:
         """For workers that replace persistent ones, where torch would have started none."""
-        self._inner.generator = torch.Generator().manual_seed(torch.initial_seed())
+        generator = torch.Generator(default_device() or "cpu")  # Where torch draws the seed.
+        self._inner.generator = generator.manual_seed(torch.initial_seed())
 
     def epoch(self, loader: DataLoader[Any], notify: Notify) -> Epoch:
         carry_over_length(loader, self._inner)
@@ -140,10 +166,8 @@ class InnerLoader:
 
         def advance() -> Any:
             with lock:
-                batch, notices = next(deliveries)
-            for notice in notices:
-                notify(notice)
-            return batch
+                delivery = next(deliveries)
+            return _receive(delivery, notify)
 
         return Epoch(advance, deliveries)
 
