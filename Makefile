@@ -5,18 +5,21 @@ VENV ?= .venv
 
 BIN := $(VENV)/bin
 SANITIZED := $(VENV)/sanitized
-EXTENSION_SOURCES := pyproject.toml CMakeLists.txt $(wildcard native/*/*)
+EXTENSION_SOURCES := pyproject.toml CMakeLists.txt $(shell find native -type f)
 NATIVE_TESTS := tests/native tests/casting tests/images/test_kernel.py tests/images/test_draws.py
 
 # Editable, and without build isolation, so that only the files that changed are compiled again.
 INSTALL := -m pip install --quiet --no-build-isolation --editable .
 SITE_PACKAGES := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
 
-.PHONY: test lint demo bench sanitize packaging clean
+.PHONY: test soak lint demo bench sanitize packaging clean
 .NOTPARALLEL:
 
 test: lint
 	$(BIN)/python -m pytest $(ARGS)
+
+soak: $(VENV)/has-test $(VENV)/has-castwise
+	$(BIN)/python -m pytest -m soak $(ARGS)
 
 lint: $(VENV)/has-test $(VENV)/has-castwise
 	$(BIN)/ruff check .

@@ -13,6 +13,8 @@ from torch.utils.data import ConcatDataset, Subset, TensorDataset, default_colla
 import castwise
 from tests.faults.support import Hooked, Proven, Stream, arrays
 
+pytestmark = pytest.mark.soak
+
 ROWS = 2000
 MOST_CACHED = 1000  # Torch remembers its last 128 shared storages, in about 550 blocks.
 X, IDS = arrays(ROWS)

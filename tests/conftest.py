@@ -1,0 +1,33 @@
+"""How worker processes start. Python 3.14 stopped forking by default, and macOS never does."""
+
+import multiprocessing
+
+import pytest
+
+START_METHODS = multiprocessing.get_all_start_methods()
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--start-method", choices=START_METHODS, help="in place of this Python's default"
+    )
+
+
+def pytest_configure(config):
+    if method := config.getoption("start_method"):
+        multiprocessing.set_start_method(method)
+    if "forkserver" in START_METHODS:  # Otherwise each worker spends seconds on these imports.
+        multiprocessing.set_forkserver_preload(["torch", "torchvision", "pandas", "pytest"])
+
+
+@pytest.fixture(autouse=True)
+def _fork_if_marked(request):
+    if not request.node.get_closest_marker("fork"):
+        yield
+        return
+    if "fork" not in START_METHODS:
+        pytest.skip("needs fork")
+    before = multiprocessing.get_start_method(allow_none=True)
+    multiprocessing.set_start_method("fork", force=True)
+    yield
+    multiprocessing.set_start_method(before, force=True)
