@@ -2,6 +2,7 @@
 
 #include "kernels/convert.hpp"
 #include "kernels/isa.hpp"
+#include "kernels/pages.hpp"
 #include "python/arrays.hpp"
 #include "python/bindings.hpp"
 #include "python/threads.hpp"
@@ -19,6 +20,7 @@ void bind_kernel_facts(nb::module_& module) {
     module.attr("TYPES") = nb::tuple(types);
     module.attr("INSTRUCTION_SETS") = nb::tuple(sets);
     module.def("round_float64_once", &round_float64_once);
+    module.def("prefer_huge_pages", &prefer_huge_pages);
     module.def("use_instruction_set", [](const char* name) {
         for (int isa = 0; isa <= static_cast<int>(best_isa()); ++isa) {
             if (std::strcmp(name, name_of(static_cast<Isa>(isa))) == 0) {

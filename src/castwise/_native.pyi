@@ -37,6 +37,7 @@ def adopt_threads(gomp_parallel: int, limit: Callable[[], int], /) -> None:
 def round_float64_once(to_float16: bool, to_bfloat16: bool, /) -> None:
     """Choose for each whether float64 is rounded straight to it, or else through float32."""
 
+def prefer_huge_pages(address: int, size: int, /) -> None: ...
 def use_instruction_set(name: str, /) -> None: ...
 def form_of(value: object, /) -> Form | None:
     """The form of a readable array, tensor, number or nested list."""

@@ -39,6 +39,15 @@ def shared_empty(shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
     return torch.empty(0, dtype=dtype, device="cpu").set_(allocate(size)).resize_(shape)
 
 
+_storage_use_count = _lookup("torch._C", "_storage_Use_Count", None)
+
+
+def count_users(storage: torch.UntypedStorage) -> int | None:
+    """How many tensors and other objects hold the storage, or None if there is no telling."""
+    handle = getattr(storage, "_cdata", None)
+    return None if _storage_use_count is None or handle is None else int(_storage_use_count(handle))
+
+
 def show_dataset_to_worker(dataset: object) -> None:
     """Make `get_worker_info().dataset` the user's data set. Failing that, it stays a proxy."""
     with contextlib.suppress(AttributeError, TypeError):
