@@ -10,12 +10,34 @@ nanobind_add_module(_native NOMINSIZE
   native/kernels/batch.cpp
   native/kernels/chunks.cpp
   native/kernels/convert.cpp
-  native/kernels/images.cpp
+  native/kernels/files/image_file.cpp
+  native/kernels/files/jpeg_file.cpp
+  native/kernels/files/jpeg_header.cpp
+  native/kernels/files/libjpeg.cpp
+  native/kernels/files/pixel_cache.cpp
+  native/kernels/images/canvas.cpp
+  native/kernels/images/colors.cpp
+  native/kernels/images/filters.cpp
+  native/kernels/images/filters_avx2.cpp
+  native/kernels/images/filters_avx512.cpp
+  native/kernels/images/hues.cpp
+  native/kernels/images/interleave.cpp
+  native/kernels/images/program.cpp
+  native/kernels/images/resize.cpp
+  native/kernels/images/steps.cpp
+  native/kernels/images/steps_boxes.cpp
+  native/kernels/images/steps_values.cpp
+  native/kernels/images/steps_warps.cpp
+  native/kernels/images/tables.cpp
+  native/kernels/images/taps.cpp
+  native/kernels/images/warps.cpp
+  native/kernels/images/windows.cpp
   native/kernels/isa.cpp
   native/kernels/parallel.cpp
   native/python/arrays.cpp
   native/python/bind_batches.cpp
   native/python/bind_chunks.cpp
+  native/python/bind_files.cpp
   native/python/bind_images.cpp
   native/python/bind_samples.cpp
   native/python/module.cpp

@@ -6,7 +6,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 SANITIZED := $(VENV)/sanitized
 EXTENSION_SOURCES := pyproject.toml CMakeLists.txt $(shell find native -type f)
-NATIVE_TESTS := tests/native tests/casting tests/images/test_kernel.py tests/images/test_draws.py
+NATIVE_TESTS := tests/native tests/casting
 
 # Editable, and without build isolation, so that only the files that changed are compiled again.
 INSTALL := -m pip install --quiet --no-build-isolation --editable .

@@ -1,9 +1,13 @@
-"""How worker processes start. Python 3.14 stopped forking by default, and macOS never does."""
+"""What all tests share: strict mode, and how worker processes start."""
 
 import multiprocessing
+import os
 
 import pytest
 
+os.environ["CASTWISE_STRICT"] = "1"  # An error of our own fails the test, and is not worked around.
+
+# Python 3.14 stopped forking by default, and macOS never does.
 START_METHODS = multiprocessing.get_all_start_methods()
 
 

@@ -21,4 +21,14 @@ inline void prefer_huge_pages([[maybe_unused]] std::uintptr_t start,
 #endif
 }
 
+// One call in place of a fault for each page, for memory that is all about to be written.
+inline void fault_in([[maybe_unused]] void* start, [[maybe_unused]] std::size_t size) {
+#ifdef MADV_POPULATE_WRITE
+    static const auto page = static_cast<std::uintptr_t>(::sysconf(_SC_PAGESIZE));
+    if (size < 8 * page) return;
+    const std::size_t before = reinterpret_cast<std::uintptr_t>(start) % page;
+    ::madvise(static_cast<char*>(start) - before, before + size, MADV_POPULATE_WRITE);
+#endif
+}
+
 }  // namespace castwise

@@ -226,6 +226,12 @@ View read_output(nb::handle tensor) {
     return view;
 }
 
+bool read_writable(nb::handle object, View& view) {
+    if (!is_numpy(object.ptr())) return read_tensor_form(object, view) && view.contiguous();
+    return PyArray_ISWRITEABLE(reinterpret_cast<PyArrayObject*>(object.ptr())) &&
+           read_numpy(object.ptr(), view) && view.contiguous();
+}
+
 bool is_numpy_value(PyObject* object) {
     return is_numpy(object) || PyObject_TypeCheck(object, &PyGenericArrType_Type);
 }

@@ -42,6 +42,9 @@ bool read_tensor_form(nb::handle object, View& view);
 // As `read_array`, for a tensor to be written; throws unless it is contiguous.
 View read_output(nb::handle tensor);
 
+// A contiguous tensor or NumPy array that may be written. False for anything else.
+bool read_writable(nb::handle object, View& view);
+
 // An array or scalar of any dtype.
 bool is_numpy_value(PyObject* object);
 

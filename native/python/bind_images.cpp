@@ -1,147 +1,263 @@
-// The fused image transforms, and the draws and labels that go with them.
+// Image programs: building one, drawing for a batch, and rendering.
 #include <nanobind/stl/array.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include <cstring>
 
-#include "kernels/images.hpp"
+#include "kernels/images/interleave.hpp"
+#include "kernels/images/program.hpp"
 #include "python/bindings.hpp"
 #include "python/expected.hpp"
+#include "python/images.hpp"
 
 namespace castwise {
 namespace {
 
-using StepTuple = std::tuple<std::string, int, Index, std::vector<std::int32_t>>;
+using namespace images;
 
-ImageStep::Kind kind_named(const std::string& name) {
-    if (name == "select") return ImageStep::Kind::Select;
-    if (name == "crop") return ImageStep::Kind::Crop;
-    if (name == "flip") return ImageStep::Kind::Flip;
-    throw nb::value_error("a step is 'select', 'crop' or 'flip'");
+using Size = std::array<Index, 2>;
+using NamedStep = std::tuple<std::string, decltype(Settings::values), nb::bytes>;
+
+struct ImageProgram {
+    std::shared_ptr<const Program> program;
+};
+
+void construct(ImageProgram* self, Index channels, Index element,
+               const std::vector<NamedStep>& tuples) {
+    std::vector<std::pair<std::string, Settings>> steps;
+    for (const auto& [name, values, bytes] : tuples) {
+        steps.emplace_back(name, Settings{values, {bytes.c_str(), bytes.c_str() + bytes.size()}});
+    }
+    new (self) ImageProgram{std::make_shared<const Program>(channels, element, steps)};
 }
 
-void construct(ImageKernel* self, ImageKernel::Shape input, const std::vector<StepTuple>& tuples,
-               const nb::bytes& table, Index channels, Index element_size,
-               const std::vector<std::array<double, 3>>& guesses) {
-    std::vector<ImageStep> steps;
-    for (const auto& [kind, axis, length, positions] : tuples) {
-        steps.push_back({kind_named(kind), axis, length, positions});
-    }
-    ImageTable values{{table.c_str(), table.c_str() + table.size()}, channels, element_size};
-    new (self) ImageKernel(input, std::move(steps), std::move(values), guesses);
+char* twister_in(nb::handle state) {
+    const View view = read_output(state);
+    require(view.type == Type::UInt8 && view.count() >= Index{sizeof(Twister)},
+            "that is not the state of a generator");
+    return view.data;
 }
 
-// As samples by channels by height by width. False unless those are bytes of the given shape.
-bool read_images(nb::handle array, bool channels_last, const ImageKernel::Shape& shape,
-                 View& view) {
-    if (!read_array(array, view) || view.type != Type::UInt8) return false;
-    if (view.axes == 3) {
-        view.shape[3] = 1, view.strides[3] = 0, view.axes = 4;
-        channels_last = true;
-    }
-    if (view.axes != 4) return false;
-    if (channels_last) {
-        std::rotate(view.shape + 1, view.shape + 3, view.shape + 4);
-        std::rotate(view.strides + 1, view.strides + 3, view.strides + 4);
-    }
-    return std::equal(shape.begin(), shape.end(), view.shape + 1);
+void load(nb::handle state, Twister& twister) {
+    std::memcpy(&twister, twister_in(state), sizeof twister);
+    require(twister.is_valid(), "that is not the state of a generator");
 }
 
-// A private copy, so that no other thread can change them once they have been checked.
-std::vector<Index> read_choices(nb::handle array) {
+void store(const Twister& twister, nb::handle state) {
+    std::memcpy(twister_in(state), &twister, sizeof twister);
+}
+
+std::vector<float> read_floats(nb::handle tensor, Index count) {
+    const View view = read_output(tensor);
+    require(view.type == Type::Float32 && view.count() == count, "the noise does not fit");
+    std::vector<float> values(static_cast<std::size_t>(count));
+    if (count > 0) std::memcpy(values.data(), view.data, values.size() * sizeof(float));
+    return values;
+}
+
+nb::object draw_images(const nb::list& runs, Index samples, nb::handle state, nb::handle exp,
+                       nb::handle normal) {
+    require(samples >= 1 && samples < Index{1} << 31, "impossible number of samples");
+    std::vector<Draws> draws;
+    std::vector<std::vector<Size>> sizes;
+    for (const nb::handle run : nb::tuple(runs)) {
+        draws.emplace_back(nb::cast<const ImageProgram&>(run[0]).program, samples);
+        sizes.push_back(nb::cast<std::vector<Size>>(nb::list(run[1])));
+        require(sizes.back().size() == 1 || Index(sizes.back().size()) == samples,
+                "give one size, or one for each sample");
+    }
+    Random random;
+    Twister& twister = random.twister;
+    if (state.is_none()) {
+        std::memset(&twister, 0, sizeof twister);
+        twister.left = 1;
+    } else {
+        load(state, twister);
+    }
+    random.exp = [exp](float power) {
+        const auto value = nb::cast<float>(exp(power));
+        require(std::isfinite(value), "exp gave no number");
+        return value;
+    };
+    const auto draw_normal = [&](Index count) {
+        store(twister, state);
+        std::vector<float> noise = read_floats(normal(state, count), count);
+        load(state, twister);
+        return noise;
+    };
+    random.normal = std::cref(draw_normal);
+    try {
+        for (Index sample = 0; sample < samples; ++sample) {
+            for (std::size_t run = 0; run < draws.size(); ++run) {
+                const bool one_size = sizes[run].size() == 1;
+                const Size size = sizes[run][one_size ? 0 : sample];
+                const bool repeats = sample > 0 && one_size && state.is_none();
+                repeats ? draws[run].repeat() : draws[run].draw(size[0], size[1], random);
+            }
+        }
+    } catch (const Declined&) {
+        return nb::none();
+    }
+    if (!state.is_none()) store(twister, state);
+    nb::list results;
+    for (Draws& each : draws) results.append(nb::cast(std::move(each)));
+    return results;
+}
+
+Index checked(const Draws& draws, Index sample) {
+    require(sample >= 0 && sample < draws.size(), "there is no such sample");
+    return sample;
+}
+
+// The part of a sample's image that starts at `top` and `left`.
+Image read_part(const Draws& draws, Index sample, const View& view, bool channels_last, Index top,
+                Index left) {
+    Image part;
+    require(as_image(view, 0, channels_last, draws.input_of(sample), part),
+            "the pixels have the wrong dtype or channels");
+    const Box box = draws.box_of(sample);
+    require(top >= 0 && top <= box.top && left >= 0 && left <= box.left &&
+                top + part.height >= box.top + box.height &&
+                left + part.width >= box.left + box.width,
+            "the pixels do not cover the box");
+    return part;
+}
+
+View read_pixels(nb::handle pixels) {
     View view;
-    if (!read_array(array, view) || view.type != Type::Int64 || !view.contiguous()) {
-        throw nb::type_error("choices must be a contiguous array of int64");
-    }
-    std::vector<Index> choices(static_cast<std::size_t>(view.count()));
-    if (!choices.empty()) std::memcpy(choices.data(), view.data, choices.size() * sizeof(Index));
-    return choices;
+    require(read_array(pixels, view), "the pixels are no plain array or tensor");
+    return view;
 }
 
-int run(const ImageKernel& kernel, nb::handle array, bool channels_last, nb::handle row_array,
-        nb::handle choice_array, nb::handle tensor) {
-    const View out = read_output(tensor);
-    const Index bytes = out.count() * (size_of(out.type) + 1);
-    const int threads = threads_for(bytes);
+void require_unmoved(nb::handle array, const View& view) {
+    require(!has_moved(array, view.data, view.type, view.count()), "an array has changed");
+}
 
-    View images;
-    if (!read_images(array, channels_last, kernel.input, images)) return kUnexpected;
-    std::vector<Index> rows;
-    if (!read_indices(row_array, images.shape[0], rows)) return kOutOfRange;
-    const auto samples = static_cast<Index>(rows.size());
-    const std::vector<Index> choices = read_choices(choice_array);
-    if (!kernel.accepts(choices, samples)) throw nb::value_error("the choices do not fit");
-    const Index each = kernel.output[0] * kernel.output[1] * kernel.output[2];
-    if (size_of(out.type) != kernel.table.element_size || out.count() % each != 0 ||
-        out.count() / each != samples) {
-        throw nb::value_error("the output does not fit the images");
+Index bytes_moved(const Draws& draws) {
+    return draws.size() * (draws.input_of(0).bytes() + draws.output_of(0).bytes());
+}
+
+// Calls `render(sample, canvas)` for every sample.
+template <class Render>
+void for_each_sample(const Draws& draws, int threads, Render render) {
+    std::atomic<bool> out_of_memory{false};
+    without_gil(bytes_moved(draws), [&] {
+        parallel_for(draws.size(), threads, [&](Index begin, Index end) {
+            try {
+                Canvas& canvas = Canvas::of_this_thread();
+                for (Index sample = begin; sample < end; ++sample) render(sample, canvas);
+            } catch (const std::bad_alloc&) {
+                out_of_memory = true;
+            }
+        });
+    });
+    if (out_of_memory) throw std::bad_alloc();
+}
+
+void render(const Draws& draws, Index sample, nb::handle pixels, nb::handle out_array, Index slot,
+            Index top, Index left, bool channels_last, bool interleaves) {
+    const Shape& shape = draws.output_of(checked(draws, sample));
+    const Output out(out_array, shape);
+    require(slot >= 0 && slot < out.slots, "the output has no such slot");
+    const View view = read_pixels(pixels);
+    const Image part = read_part(draws, sample, view, channels_last, top, left);
+    require_unmoved(out_array, out.view);
+    // A small image keeps the GIL: beside a busy thread, getting it back takes milliseconds.
+    without_gil((part.bytes() + shape.bytes()) / 8, [&] {
+        if (!interleaves) return draws.render(sample, part, top, left, out.at(slot));
+        Scratch scratch;
+        Byte* planes = scratch.take(shape.bytes());
+        draws.render(sample, part, top, left, planes);
+        merge_channels(shape, planes, out.at(slot), image_isa());
+    });
+}
+
+void render_all(const Draws& draws, const nb::list& list, nb::handle out_array) {
+    const int threads = threads_for(bytes_moved(draws));
+    const nb::tuple arrays(list);  // Holds each array while the GIL is released.
+    require(Index(arrays.size()) == draws.size(), "give the pixels of each sample");
+    const Output out = batch_output(draws, out_array);
+    std::vector<View> views;
+    std::vector<Image> parts;
+    for (Index sample = 0; sample < draws.size(); ++sample) {
+        views.push_back(read_pixels(arrays[sample]));
+        parts.push_back(read_part(draws, sample, views.back(), true, 0, 0));
     }
-    if (has_moved(array, images.data, images.type, images.count())) return kUnexpected;
-    without_gil(bytes, [&] { kernel.run(images, rows, choices, out.data, threads); });
+    for (Index sample = 0; sample < draws.size(); ++sample) {
+        require_unmoved(arrays[sample], views[sample]);
+    }
+    require_unmoved(out_array, out.view);
+    for_each_sample(draws, threads, [&](Index sample, Canvas& canvas) {
+        draws.render(sample, parts[sample], 0, 0, out.at(sample), canvas);
+    });
+}
+
+int render_rows(const Draws& draws, nb::handle array, bool channels_last, nb::handle row_array,
+                nb::handle out_array) {
+    const int threads = threads_for(bytes_moved(draws));
+    const Output out = batch_output(draws, out_array);
+    const Shape& input = draws.input_of(0);
+    View view;
+    Image first;
+    if (!read_array(array, view) || !as_image(view, 1, channels_last, input, first) ||
+        view.count(1) * input.element != input.bytes()) {
+        return kUnexpected;
+    }
+    for (Index sample = 0; sample < draws.size(); ++sample) {
+        if (!(draws.input_of(sample) == first)) return kUnexpected;
+    }
+    std::vector<Index> rows;
+    if (!read_indices(row_array, view.shape[0], rows)) return kOutOfRange;
+    require(Index(rows.size()) == draws.size(), "give a row for each sample");
+    if (has_moved(array, view.data, view.type, view.count())) return kUnexpected;
+    require_unmoved(out_array, out.view);
+
+    const Index stride = view.strides[0];
+    const bool prefetches = stride == input.bytes() && stride <= 16 * 1024 &&
+                            std::min({first.channel_stride, first.row_stride, first.pixel_stride}) >= 0;
+    for_each_sample(draws, threads, [&](Index sample, Canvas& canvas) {
+        if (prefetches && sample + 1 < draws.size()) {
+            const Byte* next = first.data + rows[sample + 1] * stride;
+            for (Index at = 0; at < stride; at += 64) prefetch(next + at);
+        }
+        Image image = first;
+        image.data += rows[sample] * stride;
+        draws.render(sample, image, 0, 0, out.at(sample), canvas);
+    });
     return 0;
 }
 
-void decide(nb::handle pair_tensor, const std::vector<std::array<Index, 2>>& rules,
-            nb::handle tensor) {
-    const View pairs = read_output(pair_tensor), out = read_output(tensor);
-    const auto is_wide = [](const auto& rule) { return rule[0] > Index{1} << 32; };
-    const auto each = static_cast<Index>(rules.size());
-    const Index samples = each ? out.count() / each : 0;
-    const Index words = samples * (each + std::count_if(rules.begin(), rules.end(), is_wide));
-    if (pairs.type != Type::Int64 || out.type != Type::Int64 || samples * each != out.count() ||
-        words > 2 * pairs.count() ||
-        std::any_of(rules.begin(), rules.end(), [](const auto& rule) { return rule[0] < 1; })) {
-        throw nb::value_error("the draws, the rules and the output do not fit together");
-    }
-    Index used = 0;
-    const auto next_word = [&] {
-        std::uint64_t pair;
-        std::memcpy(&pair, pairs.data + used / 2 * 8, 8);
-        return used++ % 2 ? pair & 0xffffffff : pair >> 32;
-    };
-    char* next = out.data;
-    for (Index sample = 0; sample < samples; ++sample) {
-        for (const auto& rule : rules) {
-            std::uint64_t drawn = next_word();
-            if (is_wide(rule)) drawn = drawn << 32 | next_word();
-            const auto remainder = static_cast<Index>(drawn % static_cast<std::uint64_t>(rule[0]));
-            const Index choice = rule[1] < 0 ? remainder : remainder < rule[1];
-            std::memcpy(next, &choice, sizeof choice);
-            next += sizeof choice;
-        }
-    }
+nb::tuple shape_of(const Draws& draws, Index sample) {
+    const Shape& shape = draws.output_of(checked(draws, sample));
+    return nb::make_tuple(shape.channels, shape.height, shape.width);
 }
 
-bool take_integers(const nb::list& list, nb::handle row_array, nb::handle tensor) {
-    const View out = read_output(tensor);
-    std::vector<Index> rows;
-    if (!read_indices(row_array, static_cast<Index>(list.size()), rows)) return false;
-    if (out.type != Type::Int64 || out.count() != static_cast<Index>(rows.size())) {
-        throw nb::value_error("the output needs one int64 for each row");
-    }
-    char* next = out.data;
-    for (const Index row : rows) {
-        PyObject* item = PyList_GetItem(list.ptr(), row);
-        if (!item) throw nb::python_error();
-        Type type;
-        char bytes[8];
-        if (!PyLong_CheckExact(item) || !read_number(item, type, bytes)) return false;
-        next = std::copy(bytes, bytes + sizeof bytes, next);
-    }
-    return true;
+nb::tuple box_of(const Draws& draws, Index sample) {
+    const Box box = draws.box_of(checked(draws, sample));
+    return nb::make_tuple(box.top, box.left, box.height, box.width);
 }
 
 }  // namespace
 
 void bind_images(nb::module_& module) {
-    module.def("decide", &decide);
-    module.def("take_integers", &take_integers);
-    nb::class_<ImageKernel>(module, "ImageKernel")
-        .def("__init__", &construct)
-        .def("run", &run)
-        .def_prop_ro("computes", [](const ImageKernel& self) { return !self.formulas.empty(); });
+    using nb::arg;
+    nb::class_<ImageProgram>(module, "ImageProgram").def("__init__", &construct);
+    module.def("draw_images", &draw_images, arg(), arg(), arg().none(), arg(), arg());
+    nb::class_<Draws>(module, "ImageDraws")
+        .def_prop_ro("shape",
+                     [](const Draws& draws) -> nb::object {
+                         if (shapes_agree(draws)) return shape_of(draws, 0);
+                         return nb::none();
+                     })
+        .def("shape_of", &shape_of)
+        .def("box", &box_of)
+        .def("render", &render, arg(), arg(), arg(), arg(), arg("top") = 0, arg("left") = 0,
+             arg("channels_last") = true, arg("interleave") = false)
+        .def("render_all", &render_all)
+        .def("render_rows", &render_rows);
 }
 
 }  // namespace castwise

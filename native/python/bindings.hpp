@@ -9,6 +9,7 @@ namespace nb = nanobind;
 
 void bind_batches(nb::module_& module);
 void bind_chunks(nb::module_& module);
+void bind_files(nb::module_& module);
 void bind_images(nb::module_& module);
 void bind_samples(nb::module_& module);
 

@@ -42,6 +42,7 @@ NB_MODULE(_native, module) {
     castwise::bind_threads(module);
     castwise::bind_batches(module);
     castwise::bind_chunks(module);
+    castwise::bind_files(module);
     castwise::bind_images(module);
     castwise::bind_samples(module);
 }

@@ -109,34 +109,116 @@ def split_sequences(samples: tuple[Any, ...], width: int, /) -> Columns | None:
 def split_dicts(samples: tuple[Any, ...], keys: tuple[Hashable, ...], /) -> Columns | None:
     """One column for each key, or None unless all are plain dicts with just those keys."""
 
-def decide(pairs: Tensor, rules: Sequence[tuple[int, int]], out: Tensor, /) -> None:
-    """Fill an int64 tensor by applying `rules`, each a modulus and a threshold, over and over.
-
-    Each takes the next 32-bit word of `pairs`, or two if its modulus needs them. It gives the
-    remainder if its threshold is negative, and otherwise whether the remainder lies below that.
-    """
-
-def take_integers(values: list[Any], rows: object, out: Tensor, /) -> bool:
-    """`out[i] = values[rows[i]]`. False if a row is out of range or a value is not a plain int."""
-
-class ImageKernel:
-    """Steps that move the pixels of an image of bytes, and a table of what each byte becomes."""
+class ImageProgram:
+    """Steps for images of any size. Each is a name, settings, and the bytes of a fill or table."""
 
     def __init__(
         self,
-        channels_height_width: tuple[int, int, int],
-        steps: Sequence[tuple[str, int, int, list[int]]],
-        table: bytes,
         channels: int,
         element_size: int,
-        guesses: Sequence[tuple[float, float, float]],
+        steps: Sequence[tuple[str, dict[str, list[float]], bytes]],
         /,
     ) -> None: ...
-    @property
-    def computes(self) -> bool:
-        """Whether the guesses reproduce the table, so that arithmetic can replace looking up."""
 
-    def run(
-        self, images: object, channels_last: bool, rows: object, choices: object, out: Tensor, /
-    ) -> int:
-        """Write `images[rows]`, transformed. Returns 0, `UNEXPECTED` or `OUT_OF_RANGE`."""
+class ImageDraws:
+    """What a program does to each image of a batch. Pixels are uint8 or float32, at any strides."""
+
+    @property
+    def shape(self) -> tuple[int, int, int] | None:
+        """The channels, height and width of every result. None if they differ."""
+
+    def shape_of(self, sample: int, /) -> tuple[int, int, int]: ...
+    def box(self, sample: int, /) -> tuple[int, int, int, int]:
+        """The top, left, height and width of all that `render` reads."""
+
+    def render(
+        self,
+        sample: int,
+        pixels: object,
+        out: object,
+        slot: int,
+        /,
+        top: int = 0,
+        left: int = 0,
+        channels_last: bool = True,
+        interleave: bool = False,
+    ) -> None:
+        """Write `out[slot]` from the part of an image that starts at `top` and `left`."""
+
+    def render_all(self, pixels: list[Any], out: object, /) -> None:
+        """From one array for each sample, with the channels last."""
+
+    def render_rows(self, images: object, channels_last: bool, rows: object, out: object, /) -> int:
+        """From `images[rows]`. Returns 0, `UNEXPECTED` or `OUT_OF_RANGE`."""
+
+def draw_images(
+    runs: list[tuple[ImageProgram, Sequence[tuple[int, int]]]],
+    samples: int,
+    state: Tensor | None,
+    exp: Callable[[float], float],
+    normal: Callable[[Tensor, int], Tensor],
+    /,
+) -> list[ImageDraws] | None:
+    """Each run has one size, or one for each sample. None if an image does not suit its steps.
+
+    It advances `state`, which is a generator's, or None if no step draws. `exp` and `normal` are
+    torch's, and `normal` advances the state too.
+    """
+
+LIBJPEG_FUNCTIONS: tuple[str, ...]
+
+def read_jpeg_header(file: bytes, /) -> tuple[int, int, int, bool] | None:
+    """Height, width, channels, and whether Pillow would interpret its metadata. None if unusual."""
+
+class Libjpeg:
+    """Takes the addresses of `LIBJPEG_FUNCTIONS`. Raises ValueError for an unknown version."""
+
+    def __init__(self, addresses: Sequence[int], /) -> None: ...
+    def decode(self, file: bytes, box: tuple[int, int, int, int], gray: bool, /) -> bytes | None:
+        """The pixels at a top, left, height and width. None at any doubt."""
+
+class PixelCache:
+    """Decoded images in zeroed memory, which other threads and processes may use at once."""
+
+    def __init__(self, memory: object, /) -> None: ...
+    @property
+    def images(self) -> int: ...
+    @property
+    def bytes(self) -> int: ...
+
+class ImageFiles:
+    """The files of one batch. An `opener` stands for Pillow, which gets each doubtful file.
+
+    `opener.open(sample, may_decode)` gives the height, the width and whether it is a JPEG file.
+    `opener.load(sample)` gives its pixels.
+    """
+
+    def __init__(
+        self,
+        paths: list[Any],
+        library: Libjpeg | None,
+        channels: int,
+        converts: bool,
+        most_pixels: float,
+        cache: PixelCache | None,
+        key_prefix: bytes,
+        working_folder: bytes,
+        /,
+    ) -> None: ...
+    def open(self, opener: object, /) -> list[tuple[int, int]]:
+        """The sizes of the files that are not in the cache."""
+
+    def reduce_by(self, head: ImageDraws, only_copies: bool, /) -> None:
+        """What to do to those files before they are cached."""
+
+    def sizes(self) -> list[tuple[int, int]]: ...
+    def render(self, runs: list[tuple[ImageDraws, Tensor]], opener: object, /) -> None: ...
+
+class Background:
+    """For threads that stand in for workers: each uses one core, and can be told to stop."""
+
+    def enter(self) -> None:
+        """Makes the calling thread one of them."""
+
+    def stop(self) -> None:
+        """Their long kernels raise InterruptedError."""

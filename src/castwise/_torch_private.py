@@ -1,4 +1,7 @@
-"""Everything that the loader uses of torch beyond its public API, each with a fallback."""
+"""Everything that the loader uses of torch and torchvision beyond their public API.
+
+Each has a fallback. Where a missing name could hide a user's code, the answer is "unknown".
+."""
 
 from __future__ import annotations
 
@@ -68,3 +71,32 @@ def carry_over_length(outer: object, inner: object) -> None:
     """Let `inner` warn, as `outer` would, of an iterable data set that outruns its `len()`."""
     name = "_IterableDataset_len_called"
     setattr(inner, name, getattr(outer, name, None))
+
+
+_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+MODULE_CALL = "_compiled_call_impl"
+"""`Module.__call__` prefers this attribute to its own path, which runs the global hooks too."""
+MODULE_METHODS = ("__call__", "_call_impl")
+"""What runs between calling a module and its `forward`."""
+
+
+def hooks_of(module: torch.nn.Module) -> tuple[dict[Any, Any], ...] | None:
+    """The dicts of all the hooks that calling `module` runs, or None if one cannot be found."""
+    everywhere = vars(torch.nn.modules.module)
+    own = [vars(module).get(name) for name in _HOOKS]
+    found: Any = (*own, *[everywhere.get(f"_global{name}") for name in _HOOKS])
+    return found if all(isinstance(hooks, dict) for hooks in found) else None
+
+
+V2_FILL = "_fill"
+V2_LOG_RATIO = "_log_ratio"
+"""Settings that v2's transforms work out when they are made. One that lacks them is not fused."""
+
+
+def v2_kernels(functional: Any) -> dict[type, Any] | None:
+    """What a function of v2's dispatches to, by its input's type. None if there is no telling."""
+    dispatch = functional.__globals__.get("_get_kernel")
+    if dispatch is None or "_get_kernel" not in functional.__code__.co_names:
+        return {}
+    registry = getattr(dispatch, "__globals__", {}).get("_KERNEL_REGISTRY")
+    return None if registry is None else registry.get(functional, {})

@@ -233,6 +233,20 @@ def branch_like(example: Any, children: AnySequence[Layout]) -> Branch:
     return Branch(kind, keys, tuple(children), packer(example, kind, keys))
 
 
+def sample_branch(example: Any, children: AnySequence[Layout]) -> Branch:
+    """A sample's own container, like `example`: unlike in a batch, a tuple stays one."""
+    branch = branch_like(example, children)
+    return dataclasses.replace(branch, pack=tuple) if type(example) is tuple else branch
+
+
+def collated(layout: Layout) -> Layout:
+    """The containers of a batch, from those of its samples."""
+    if layout is None:
+        return None
+    children = tuple(map(collated, layout.children))
+    return Branch(layout.kind, layout.keys, children, list if layout.pack is tuple else layout.pack)
+
+
 def places(layout: Layout, start: Place = TOP) -> Iterator[Place]:
     """Every field, depth first: the order of all flat lists of fields."""
     if layout is None:

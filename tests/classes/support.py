@@ -1,16 +1,21 @@
-"""Builds data sets from the text of `__getitem__`, and compares their plans with torch."""
+"""Builds data sets from the text of `__getitem__`, and compares their graphs with torch."""
 
 import collections
+import os
 import random
 import textwrap
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch.utils.data import Dataset, default_collate
 
-from castwise._loading.sources.base import Take
-from castwise._loading.sources.classes import recognise
-from castwise._trees import build
+from castwise._collating.columns import Take
+from castwise._graph import twin
+from castwise._graph.lowering import Program
+from castwise._graph.nodes import Context
+from castwise._tracing import trace
+from castwise._trees import build, collated
 
 N = 40
 ROWS = [3, 0, 17, 17, 9, 24, 1]
@@ -41,6 +46,8 @@ def attributes():
         "pairs": list(zip(table, labels.tolist(), strict=True)),
         "records": [{"ids": ids, "score": float(len(set(ids)))} for ids in tokens],
         "encodings": {"ids": tokens, "mask": [[1] * 6 for _ in range(N)]},
+        "text": "the quick brown fox jumps over the lazy dog " * 3,
+        "alphabet": {letter: at for at, letter in enumerate(" abcdefghijklmnopqrstuvwxyz")},
         "mean": table[:, :-1].mean(0),
         "tmean": torch.tensor(table[:, 1:].mean(0)),
         "n": 4,
@@ -60,6 +67,7 @@ def make(body, *, extra="", namespace=None, **overrides):
         f"{textwrap.indent(textwrap.dedent(extra), '  ')}"
     )
     scope = {"Dataset": Dataset, "np": np, "torch": torch, "random": random, "Pair": Pair}
+    scope |= {"F": torch.nn.functional, "os": os, "Path": Path}
     scope.update(namespace or {})
     exec(text, scope)
     dataset = scope["Data"]()
@@ -67,10 +75,15 @@ def make(body, *, extra="", namespace=None, **overrides):
     return dataset
 
 
-def read(source, rows=ROWS, generator=torch.default_generator):
-    """The batch that the source describes, made without the native loader."""
-    columns = source.read(np.array(rows, dtype=np.int64), generator)
-    return build(source.layout, list(map(_finish, columns)))
+def lowered(dataset, index=0, *, frozen=False):
+    graph = trace(dataset, index)
+    return Program(graph.frozen() if frozen else graph)
+
+
+def read(program, rows=ROWS, generator=torch.default_generator):
+    """The batch that the program describes, made without the native loader."""
+    columns = program.read(np.array(rows, dtype=np.int64), Context(generator))
+    return build(collated(program.graph.layout), list(map(_finish, columns)))
 
 
 def _finish(column):
@@ -103,12 +116,19 @@ def assert_same(ours, theirs):
             assert_same(mine, other)
 
 
-def assert_planned(dataset, rows=ROWS, index=int):
-    """The proof succeeds, and the plan gives torch's batch and random state with no replay."""
+def assert_traced(dataset, rows=ROWS, index=int):
+    """The graph gives torch's batch and random state with no replay, and so do its twins."""
     torch.manual_seed(5)
-    source = recognise(dataset, True, index(0))
-    ours, state = read(source, rows), torch.get_rng_state()
+    program = lowered(dataset, index(0))
+    ours, state = read(program, rows), torch.get_rng_state()
     torch.manual_seed(5)
-    assert_same(ours, expected(dataset, rows, index))
+    theirs = expected(dataset, rows, index)
+    assert_same(ours, theirs)
     assert torch.equal(state, torch.get_rng_state())
-    return source
+    torch.manual_seed(5)
+    assert_same(by_twins(program.graph, rows), theirs)
+    return program
+
+
+def by_twins(graph, rows):
+    return default_collate([build(graph.layout, twin.fields_of(graph, row)) for row in rows])

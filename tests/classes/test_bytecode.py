@@ -7,11 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from castwise._loading.sources.base import UnprovenError
-from castwise._loading.sources.classes import recognise
+from castwise._graph.errors import UnprovenError
 from castwise._tracing import bytecode
 from castwise._tracing.bytecode import decoding
-from tests.classes.support import make
+from tests.classes.support import lowered, make
 
 
 @pytest.mark.parametrize("version", decoding.KNOWN_VERSIONS, ids=str)
@@ -30,4 +29,4 @@ def test_the_machine_computes_what_python_does(version):
 def test_an_unknown_version_goes_per_sample(monkeypatch):
     monkeypatch.setattr(decoding, "VERSION", (3, 99))
     with pytest.raises(UnprovenError, match="version of Python"):
-        recognise(make("self.x[i]"), True)
+        lowered(make("self.x[i]"))

@@ -1,4 +1,4 @@
-"""What happens to a plan when the data set changes, or a batch is not like the others."""
+"""What happens to a graph when the data set changes, or a batch is not like the others."""
 
 import gc
 import warnings
@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 import torch
 
-from castwise._loading.sources.base import ReplayError, StaleError
-from castwise._loading.sources.classes import recognise
-from tests.classes.support import ROWS, N, assert_planned, assert_same, expected, make, read
+from castwise._graph.errors import ReplayError, StaleError
+from tests.classes.support import ROWS, N, assert_same, assert_traced, expected, lowered, make, read
 
 BODY = """
 x = self.pick(i)
@@ -45,9 +44,9 @@ CHANGES = {
 
 
 @pytest.mark.parametrize("change", CHANGES)
-def test_a_live_source_notices_and_another_keeps_what_it_found(change):
+def test_a_live_program_notices_and_another_keeps_what_it_found(change):
     dataset = make(BODY, extra=EXTRA, namespace={"OFFSET": 0})
-    live, kept = assert_planned(dataset), recognise(dataset, False)
+    live, kept = assert_traced(dataset), lowered(dataset, frozen=True)
     before = expected(dataset)
     CHANGES[change](dataset)
     with pytest.raises(StaleError):
@@ -67,40 +66,40 @@ def test_a_live_source_notices_and_another_keeps_what_it_found(change):
         lambda d: d.t.requires_grad_(),
     ],
 )
-def test_an_array_changed_in_place_ends_the_plan(live, change):
+def test_an_array_changed_in_place_ends_the_graph(live, change):
     dataset = make(
         "self.x[i : i + 2], self.t[i] * 2", x=np.ones((N, 6)), t=torch.ones(N, 6).double()
     )
-    source = recognise(dataset, live)
+    program = lowered(dataset, frozen=not live)
     change(dataset)
     with pytest.raises(StaleError):
-        read(source)
+        read(program)
 
 
 def test_edited_values_and_moved_storage_are_seen():
     dataset = make("self.x[i, 1:] - self.mean[1:], self.t[i : i + 2], self.ints[i]")
-    source = assert_planned(dataset)
+    program = assert_traced(dataset)
     dataset.x += 1
     dataset.mean *= 2
     dataset.t.share_memory_().neg_()
     dataset.ints[3] = 77
-    assert_same(read(source), expected(dataset))
+    assert_same(read(program), expected(dataset))
 
 
-def test_a_source_that_is_not_live_keeps_the_lists_that_it_found():
+def test_a_program_that_is_not_live_keeps_the_lists_that_it_found():
     dataset = make("self.x[self.picks[i]], self.codes[self.names[i]]")
-    source, before = recognise(dataset, False), expected(dataset)
+    program, before = lowered(dataset, frozen=True), expected(dataset)
     dataset.picks.reverse()
     dataset.codes.clear()
-    assert_same(read(source), before)
+    assert_same(read(program), before)
 
 
-def test_a_change_of_the_default_dtype_ends_the_plan():
-    source = assert_planned(make("torch.tensor(self.floats[i])"))
+def test_a_change_of_the_default_dtype_ends_the_graph():
+    program = assert_traced(make("torch.tensor(self.floats[i])"))
     torch.set_default_dtype(torch.float64)
     try:
         with pytest.raises(StaleError):
-            read(source)
+            read(program)
     finally:
         torch.set_default_dtype(torch.float32)
 
@@ -126,10 +125,10 @@ def test_a_change_of_the_default_dtype_ends_the_plan():
     ],
 )
 def test_only_rows_beyond_the_edges_are_replayed(body, first, last):
-    source = assert_planned(make(body), [first, last])
+    program = assert_traced(make(body), [first, last])
     for row in (first - 1, last + 1, 2**63 - 1, -(2**63)):
         with pytest.raises(ReplayError):
-            read(source, [first, row, last])
+            read(program, [first, row, last])
 
 
 @pytest.mark.parametrize("symbol", ["<", "<=", ">", ">="])
@@ -137,15 +136,15 @@ def test_only_rows_beyond_the_edges_are_replayed(body, first, last):
 @pytest.mark.parametrize("check", ["assert {}", "if {}:\n  raise AssertionError"])
 def test_a_bounds_check_replays_just_the_rows_that_fail_it(check, test, symbol):
     dataset = make(check.format(test.format(symbol)) + "\nreturn self.x[i]")
-    source = recognise(dataset, True)
+    program = lowered(dataset)
     for row in range(N):
         try:
             batch = expected(dataset, [row])
         except AssertionError:
             with pytest.raises(ReplayError):
-                read(source, [row])
+                read(program, [row])
         else:
-            assert_same(read(source, [row]), batch)
+            assert_same(read(program, [row]), batch)
 
 
 @pytest.mark.parametrize(
@@ -173,17 +172,17 @@ def test_a_bounds_check_replays_just_the_rows_that_fail_it(check, test, symbol):
 def test_an_unusual_sample_replays_only_its_batch(body, attribute, value):
     dataset = make(body)
     getattr(dataset, attribute)[30] = value
-    source = assert_planned(dataset)
+    program = assert_traced(dataset)
     with warnings.catch_warnings(), pytest.raises(ReplayError):
         warnings.simplefilter("error")
-        read(source, [*ROWS, 30])
+        read(program, [*ROWS, 30])
 
 
-def test_a_dropped_plan_holds_nothing():
+def test_a_dropped_graph_holds_nothing():
     dataset = make("self.x[i : i + 2, 1:].astype('f4')", x=np.ones((N, 3)))
     gc.disable()
     try:
-        assert_planned(dataset)
+        assert_traced(dataset)
         dataset.x.resize((N + 1, 3))  # NumPy refuses if anything else refers to the array.
     finally:
         gc.enable()
@@ -192,7 +191,7 @@ def test_a_dropped_plan_holds_nothing():
 
 def test_fields_share_no_memory_with_each_other_or_the_data():
     dataset = make("x = self.t[i].float()\nreturn x, x, x[:1], x.view(2, 3), self.t[i].double(), i")
-    source = assert_planned(dataset)
+    program = assert_traced(dataset)
     for rows in (ROWS, [2]):
-        addresses = [field.untyped_storage() for field in (*read(source, rows), dataset.t)]
+        addresses = [field.untyped_storage() for field in (*read(program, rows), dataset.t)]
         assert len({storage.data_ptr() for storage in addresses}) == len(addresses)

@@ -1,4 +1,4 @@
-"""Random `__getitem__` bodies over awkward values: a plan is exact, or it steps aside."""
+"""Random `__getitem__` bodies over awkward values: a graph is exact, or it steps aside."""
 
 import collections
 import random
@@ -8,9 +8,17 @@ import numpy as np
 import pytest
 import torch
 
-from castwise._loading.sources.base import ReplayError, UnprovenError
-from castwise._loading.sources.classes import recognise
-from tests.classes.support import N, assert_same, attributes, expected, make, read
+from castwise._graph.errors import ReplayError, UnprovenError
+from tests.classes.support import (
+    N,
+    assert_same,
+    attributes,
+    by_twins,
+    expected,
+    lowered,
+    make,
+    read,
+)
 
 FLOATS = [
     *(0.0, -0.0, 0.5, -0.5, -1.0, 127.9, 128.0, 255.5, 256.0, 65519.9, 65520.0, 2.0**31, 2.0**63),
@@ -58,6 +66,14 @@ STEPS = [
     *("v.transpose(1, 0)", "v.permute(2, 0, 1)", "v + 1", "3 - v", "v * 0.1", "v / 255", "7 / v"),
     *("v * v", "v - v[0]", "v // 2", "v % 3", "v * np.float32(1.1)", "v + np.int8(100)"),
     *("v / self.scale", "v - self.tscale", "self.x[v]", "self.ints[v]", "self.t[v : v + 2]"),
+    *("-v", "abs(v)", "v.neg()", "np.abs(v)", "v.div(3)", "torch.mul(v, v)", "np.add(v, 1)", "~v"),
+    *("v.clamp(0, 1)", "v.clamp(min=-0.0)", "np.clip(v, 0, 200)", "v.clip(None, 2.5)", "v > 0.1"),
+    *("v == 128", "v <= v[0]", "v != self.scale", "v.ge(self.tscale)", "(v > 0) & (v < 300)"),
+    *("torch.where(v > 1, v, 0)", "np.where(v > 1, 0.5, v)", "torch.cat([v, v.float()], -1)"),
+    *("np.concatenate([v, self.mean])", "torch.stack([v, v], -1)", "np.stack([v, v])", "v[[1, 0]]"),
+    *("F.one_hot(v, 30)", "v.clone().div_(2)", "v.float().sub_(self.tscale)", "v.mul_(1)"),
+    *("v.copy(); v *= 3", "v; v += 0", "int(f'{{v}}')", "min(v, 5)", "(lambda y: y or 7)(v)"),
+    *("self.pure(v)", "v[..., [0]]", "v + torch.rand(())", "v.sum()"),
     *("v + random.random()", "v if v else 0", "(self.log.append(0), v)[1]"),
 ]
 
@@ -75,6 +91,7 @@ def awkward():
         "lbig": big.tolist(),
         "small": rng.integers(0, 256, (N, 2), dtype=np.uint8),
         "mixed": [(row, row, row + 0.5, True)[row // 10] for row in range(N)],
+        "pure": lambda label: 0 if label < 3 else label * 2,
         "scale": np.array(1.7),
         "tscale": torch.tensor(1.7, dtype=torch.float64),
     }
@@ -83,7 +100,14 @@ def awkward():
 def generate(rng, data):
     """Grows a body, keeping only the steps that work on an ordinary sample."""
     lines = [f"v = {rng.choice(STARTS)}"]
-    scope = {"np": np, "torch": torch, "random": random, "self": data, "i": 1}
+    scope = {
+        "np": np,
+        "torch": torch,
+        "F": torch.nn.functional,
+        "random": random,
+        "self": data,
+        "i": 1,
+    }
     exec(lines[0], scope)
     length = rng.randint(2, 5)
     while len(lines) < length:
@@ -99,20 +123,25 @@ def generate(rng, data):
 def outcome(body, data, rows):
     dataset = make(body, **data)
     try:
-        source = recognise(dataset, True)
+        program = lowered(dataset)
     except UnprovenError:
         return ["refused"]
-    assert "random" not in body and "log" not in body
+    assert "rand" not in body and "log" not in body
     results = []
     for batch in rows:
         try:
-            ours = read(source, batch)
+            ours = read(program, batch)
         except ReplayError:
             results.append("replayed")
             continue
+        except ValueError:  # Python's ints have outgrown int64, which torch cannot collate either.
+            with pytest.raises(ValueError):
+                expected(dataset, batch)
+            continue
         with warnings.catch_warnings():
             warnings.simplefilter("error", RuntimeWarning)
-            assert_same(ours, expected(dataset, batch))
+            assert_same(ours, theirs := expected(dataset, batch))
+        assert_same(by_twins(program.graph, batch), theirs)
         results.append("exact")
     return results
 

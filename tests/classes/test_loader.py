@@ -125,7 +125,7 @@ def test_describe_names_the_path():
     plain, noisy = make("self.x[i]"), make("self.t[i] + torch.randn(6)")
     assert "path: whole batch (Data" in castwise.DataLoader(plain).describe()
     assert (
-        "path: per sample (<string>, line 4, calls randn" in castwise.DataLoader(noisy).describe()
+        "per sample (<string>, line 4, calls torch.randn" in castwise.DataLoader(noisy).describe()
     )
 
 

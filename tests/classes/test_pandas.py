@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from castwise._loading.sources.base import ReplayError, StaleError, UnprovenError
-from castwise._loading.sources.classes import recognise
-from tests.classes.support import N, assert_planned, assert_same, expected, make, read
+from castwise._graph.errors import ReplayError, StaleError, UnprovenError
+from tests.classes.support import N, assert_same, assert_traced, expected, lowered, make, read
 
 pd = pytest.importorskip("pandas")
 
@@ -57,7 +56,7 @@ def make_with_frames(body, **overrides):
     ],
 )
 def test_body(body):
-    assert_planned(make_with_frames(body))
+    assert_traced(make_with_frames(body))
 
 
 @pytest.mark.parametrize(
@@ -79,21 +78,21 @@ def test_body(body):
 def test_refused(body, reason):
     dataset = make_with_frames(body)
     with pytest.raises(UnprovenError, match=reason):
-        recognise(dataset, True)
+        lowered(dataset)
     assert list(dataset.df) == ["a", "b", "big", "label"]
 
 
 def test_a_negative_label_is_replayed():
     with pytest.raises(ReplayError):
-        read(assert_planned(make_with_frames("self.series[i]")), [1, -1])
+        read(assert_traced(make_with_frames("self.series[i]")), [1, -1])
 
 
 def test_edits_are_seen():
     dataset = make_with_frames("self.df.iloc[i].values, self.df['a'][i]")
-    source = assert_planned(dataset)
+    program = assert_traced(dataset)
     dataset.df["a"] = dataset.df["a"] * 2
     dataset.df.iloc[3, 3] = 9
-    assert_same(read(source), expected(dataset))
+    assert_same(read(program), expected(dataset))
 
 
 @pytest.mark.parametrize(
@@ -105,12 +104,12 @@ def test_edits_are_seen():
         lambda df: df.rename(columns={"a": "b", "b": "a"}, inplace=True),
     ],
 )
-def test_a_change_of_structure_ends_the_plan(change):
+def test_a_change_of_structure_ends_the_graph(change):
     dataset = make_with_frames("self.df.iloc[i].values, self.df['label'][i]")
-    source = assert_planned(dataset)
+    program = assert_traced(dataset)
     change(dataset.df)
     with pytest.raises(StaleError):
-        read(source)
+        read(program)
 
 
 @pytest.mark.parametrize(
@@ -126,7 +125,7 @@ def test_labels_beside_positions_warn(body):
         pytest.warns(UserWarning, match=r"by label.*\.iloc") as caught,
         pytest.raises(UnprovenError),
     ):
-        recognise(make_with_frames(body), True)
+        lowered(make_with_frames(body))
     assert [(warning.filename, warning.lineno) for warning in caught] == [("<string>", 4)]
 
 
@@ -141,11 +140,11 @@ def test_labels_beside_positions_warn(body):
 def test_labels_alone_do_not_warn(body):
     with warnings.catch_warnings(), pytest.raises(UnprovenError, match="by label"):
         warnings.simplefilter("error")
-        recognise(make_with_frames(body), True)
+        lowered(make_with_frames(body))
 
 
 @pytest.mark.parametrize("key", ["i", "i : i + 2", "int(i) : i + 2"])
 def test_a_tensor_as_a_key_is_left_to_pandas(key):
     dataset = make(f"self.frame.iloc[{key}].values", frame=pd.DataFrame(np.ones((N, 2))))
     with pytest.raises(UnprovenError, match="with a tensor"):
-        recognise(dataset, True, torch.tensor(0))
+        lowered(dataset, torch.tensor(0))

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from castwise._loading.sources.base import StaleError, UnprovenError
-from castwise._loading.sources.classes import recognise
-from tests.classes.support import N, assert_planned, make, read
+from castwise._graph.errors import StaleError, UnprovenError
+from tests.classes.support import N, assert_traced, lowered, make, read
 
 T = pytest.importorskip("torchvision.transforms")
 Image = pytest.importorskip("PIL.Image")
@@ -21,13 +20,15 @@ def make_with_images(body, transform):
     colour = np.random.default_rng(0).integers(0, 256, (N, 8, 8, 3), dtype=np.uint8)
     return make(
         body,
-        namespace={"Image": Image},
+        namespace={"Image": Image, "T": T},
         transform=transform,
         colour=colour,
         grey=torch.tensor(colour[..., 0]),
         planes=colour.transpose(0, 3, 1, 2).copy(),
         flat=colour[..., 0].reshape(N, 64).astype(np.int64),
         listed=list(colour),
+        ragged=[image[: 6 + row % 3] for row, image in enumerate(colour)],
+        floats3=torch.ones(N, 3, 8, 8),
     )
 
 
@@ -40,12 +41,15 @@ def make_with_images(body, transform):
         "Image.fromarray(np.transpose(self.planes[i], (1, 2, 0)))",
         "Image.fromarray(self.flat[i].reshape(8, 8).astype(np.uint8))",
         "Image.fromarray(self.listed[i])",
+        "Image.fromarray(self.ragged[i]).resize((9, 7))",
+        "Image.fromarray(self.colour[i]).convert('L').resize([5, 12], Image.NEAREST)",
+        "Image.fromarray(self.grey[i].numpy()).convert('RGB')",
     ],
 )
 def test_random_transforms_of_pil_images(image):
     body = f"x = {image}\nif self.transform:\n  x = self.transform(x)\nreturn x, self.y[i]"
-    source = assert_planned(make_with_images(body, augment()))
-    assert source.random and "RandomCrop" in source.about
+    program = assert_traced(make_with_images(body, augment()))
+    assert program.draws and "RandomCrop" in program.graph.about
 
 
 @pytest.mark.parametrize(
@@ -57,13 +61,32 @@ def test_random_transforms_of_pil_images(image):
     ],
 )
 def test_arrays_given_directly(body):
-    assert not assert_planned(make_with_images(body, T.ToTensor())).random
+    assert not assert_traced(make_with_images(body, T.ToTensor())).draws
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return self.transform(x), self.transform(x)",
+        "x = T.Resize(9)(x)\nreturn [self.transform(x) for _ in range(3)], np.array(x)",
+        "x = T.RandomRotation(30)(x)\nreturn T.ToTensor()(x), np.asarray(x.convert('L')) / 255",
+        "x = T.Compose([T.RandomVerticalFlip(), T.ToTensor()])(x)\nreturn T.Resize(3)(x * 2 - 1)",
+        "return self.transform(x).sub_(1).flatten()",
+    ],
+)
+def test_an_image_that_is_used_in_several_ways(body):
+    assert_traced(make_with_images(f"x = Image.fromarray(self.colour[i])\n{body}", augment()))
+
+
+def test_a_lambda_is_traced_as_the_same_line_in_a_class_is():
+    transform = T.Compose([augment(), T.Lambda(lambda x: x * 2 - 1)])
+    assert_traced(make_with_images("self.transform(Image.fromarray(self.colour[i]))", transform))
 
 
 def test_a_random_result_is_drawn_once_however_often_it_is_used():
     call = "x = self.transform(self.colour[i])\n"
-    assert_planned(make_with_images(call + "return x, x", augment(T.ToPILImage())))
-    assert_planned(make_with_images(call + "return i", augment(T.ToPILImage())))
+    assert_traced(make_with_images(call + "return x, x", augment(T.ToPILImage())))
+    assert_traced(make_with_images(call + "return i", augment(T.ToPILImage())))
 
 
 def test_a_subclass_of_torchvisions_own_class():
@@ -78,35 +101,46 @@ def test_a_subclass_of_torchvisions_own_class():
         def __getitem__(self, index):
             return *super().__getitem__(index), index
 
-    assert_planned(Indexed())
+    assert_traced(Indexed())
 
 
 @pytest.mark.parametrize(
     ("body", "transform", "reason"),
     [
         (
-            "x = Image.fromarray(self.colour[i])\nreturn self.transform(x), self.transform(x)",
+            "[self.transform(Image.fromarray(self.colour[k])) for k in (i, i + 1)]",
             augment(),
-            "second random",
+            "several images in turn",
         ),
-        ("self.transform(Image.fromarray(self.colour[i]))", T.RandomRotation(9), "RandomRotation"),
-        ("self.transform(Image.fromarray(self.colour[i]).convert('L'))", augment(), "another mode"),
+        ("self.transform(Image.fromarray(self.colour[i]))", T.RandAugment(), "leaves RandAugment"),
+        ("self.transform(Image.fromarray(self.colour[i]).convert('P'))", augment(), "only RGB and"),
+        (
+            "x = Image.fromarray(self.colour[i])\na, b = self.transform(x), self.transform(x)\n"
+            "return np.array(self.transform(a)), np.array(self.transform(b))",
+            T.RandomHorizontalFlip(),
+            "several images in turn",
+        ),
+        (
+            "self.transform(self.floats3[i])",
+            T.Normalize(0, 2, inplace=True),
+            "own image in place",
+        ),
         ("self.transform(Image.fromarray(self.colour[i], 'HSV'))", augment(), "mode"),
         ("self.transform(Image.fromarray(self.x[i : i + 2]))", augment(), "uint8"),
-        ("self.transform(self.x[i : i + 2])", T.ToTensor(), "calls ToTensor"),
+        ("self.transform(self.x[i : i + 2])", T.ToTensor(), "not uint8 or float32"),
         ("Image.fromarray(self.colour[i])", None, "returns"),
     ],
 )
 def test_refused(body, transform, reason):
     state = torch.get_rng_state()
     with pytest.raises(UnprovenError, match=reason):
-        recognise(make_with_images(body, transform), True)
+        lowered(make_with_images(body, transform))
     assert torch.equal(state, torch.get_rng_state())
 
 
-def test_an_edited_transform_ends_the_plan():
+def test_an_edited_transform_ends_the_graph():
     dataset = make_with_images("self.transform(Image.fromarray(self.colour[i]))", augment())
-    source = assert_planned(dataset)
+    program = assert_traced(dataset)
     dataset.transform.transforms[1].p = 1.0
     with pytest.raises(StaleError):
-        read(source)
+        read(program)

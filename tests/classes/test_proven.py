@@ -7,7 +7,9 @@ import pytest
 import torch
 from torch.utils.data import Dataset, Subset, TensorDataset
 
-from tests.classes.support import N, assert_planned, make
+import castwise
+from tests.classes.support import N, assert_same, assert_traced, make
+from tests.loading.twins import Opaque, path_of
 
 INDEXING = [
     "self.x[i]",
@@ -90,6 +92,45 @@ ARITHMETIC = [
     "self.y[i] - 1, self.ints[i] - 1, self.floats[i] * 2, self.u[i] / 3",
     "self.x[i] - self.x[i, 0], self.t[i].float() * self.t[i, 0]",
 ]
+SPELLINGS = [
+    "self.t[i].div(255), torch.div(self.t[i], 255), self.t[i].sub(self.tmean).mul(2).add(1)",
+    "np.divide(self.x[i], 3), np.subtract(1, self.x[i]), np.abs(self.x[i]), abs(self.y[i] - 2)",
+    "-self.t[i], -self.x[i], self.t[i].neg().abs(), -self.floats[i], abs(self.ints[i] - 3)",
+    "self.t[i].clamp(0, 1), torch.clamp(self.t[i], min=-1.5), np.clip(self.x[i], 0, 9)",
+    "self.u[i].clamp(max=2.5), self.x[i].clip(-1, None), np.clip(self.y[i], a_min=1, a_max=3)",
+    "self.t[i] > 0, (self.x[i] <= self.mean).astype('f4'), self.u[i].eq(2), self.floats[i] > 0",
+    "(self.t[i] > 0) & ~(self.t[i] > 9), i < 20, self.names[i] == 'class 1', 2 != self.y[i]",
+    "torch.where(self.t[i] > 0, self.t[i], 0), np.where(self.x[i] > 0, 1, self.mean)",
+    "(self.x[i] - self.mean[0]) / (self.mean + 1e-8)",
+    "(self.tcube[i] - torch.tensor([0.5, 0.25]).view(2, 1, 1)) / torch.ones(2, 1, 1)",
+    "x = self.t[i].float()\nx -= self.tmean\nx /= 3\nreturn x.clamp_(-1, 1).mul_(2), x",
+    "x = y = self.cube[i].astype(np.float32)\nx /= 255\nreturn y",
+    "self.floats[i] ** 2, min(self.ints[i], 3), round(self.floats[i], 1), self.ints[i] // 2",
+]
+JOINS = [
+    "torch.cat([self.t[i], self.t[i, :2].float()])",
+    "torch.stack([self.t[i], self.tmean], dim=1), torch.cat((self.tcube[i], self.tcube[i]), -1)",
+    "np.concatenate([self.x[i], [self.y[i]]]), np.stack([self.x[i], self.x[i + 1]], axis=-1)",
+    "np.hstack([self.x[i], self.y[i]]), torch.stack([self.u[i], self.u[i + 1]])",
+    "F.one_hot(self.u[i], 5), F.one_hot(self.u[i : i + 2], num_classes=7).float()",
+    "F.one_hot(torch.tensor(self.ints[i]), 5), torch.eye(5)[self.y[i]], torch.zeros(2)",
+    "self.x[i, [4, 0]], self.t[i][[-1, 1, 1]], self.cube[i][:, [0, 2]], self.wide[[2, 0], i]",
+    "self.x[i : i + 2, np.arange(2)], self.tcube[i][..., torch.arange(1, 3)]",
+]
+TEXT = [
+    "f'{i:03d}-{self.names[i]}.png', '%s/%d' % (self.mode, self.ints[i]), self.names[i] + '!'",
+    "self.names[i].split()[-1].zfill(3), int(self.names[i][6:]), str(self.y[i])",
+    "os.path.join('a', self.names[i]), (Path('a') / self.names[i]).with_suffix('.x').name",
+    "self.codes.get(self.names[i].strip('4'), -1)",
+    "[f'class {k}' for k in range(5)].index(self.names[i])",
+    "len(self.names[i]), self.text[i], self.text[i : i + 3]",
+    """
+    ids = [self.alphabet[c] for c in self.text[i : i + 50]]
+    return torch.tensor(ids[:-1], dtype=torch.long), torch.tensor(ids[1:])
+    """,
+    "np.array([self.alphabet.get(c.upper(), 0) + 1 for c in self.text[i : i + 9]], dtype='f4')",
+    "import os.path as p\nreturn p.basename(self.names[i])",
+]
 WINDOWS = [
     "self.x[i : i + self.n], self.y[i + self.n]",
     "self.t[i : i + self.n], self.t[i + 1 : i + self.n + 1, 0]",
@@ -115,15 +156,26 @@ BRANCHES = [
     "self.w[i] if hasattr(self, 'w') else getattr(self, 'v', self.x)[i]",
     "x = self.x[i]\nassert x.ndim == 1 and len(x) == 6\nreturn x",
     "x = self.x[i]\nreturn torch.from_numpy(x) if isinstance(x, np.ndarray) else x",
+    "fits = i < 30\nassert fits and self.floats[i] < 99\nreturn fits",
     "try:\n  return self.x[i]\nexcept IndexError:\n  return None",
 ]
 
 
 @pytest.mark.parametrize(
-    "body", INDEXING + CONTAINERS + CASTS + SHAPES + ARITHMETIC + WINDOWS + BRANCHES
+    "body",
+    INDEXING
+    + CONTAINERS
+    + CASTS
+    + SHAPES
+    + ARITHMETIC
+    + SPELLINGS
+    + JOINS
+    + TEXT
+    + WINDOWS
+    + BRANCHES,
 )
 def test_body(body):
-    assert_planned(make(body))
+    assert_traced(make(body))
 
 
 @pytest.mark.parametrize("index", [int, np.int64, np.int32, torch.tensor])
@@ -132,25 +184,25 @@ def test_the_type_of_the_index_is_followed(index):
     kind = 0 if isinstance(i, int) else 1 if torch.is_tensor(i) else 2
     return self.x[i], self.t[i : i + 2], self.ints[i], i, i + 1, kind
     """
-    assert_planned(make(body), index=index)
+    assert_traced(make(body), index=index)
 
 
 def test_negative_indices_wrap():
-    assert_planned(make("self.x[i], self.ints[i], self.t[i - 1]"), [-1, 5, 1 - N, 0])
+    assert_traced(make("self.x[i], self.ints[i], self.t[i - 1]"), [-1, 5, 1 - N, 0])
 
 
 def test_a_batch_of_one():
-    assert_planned(make("self.x[i].reshape(2, 3), self.u[i].float(), self.t[i : i + 1]"), [N - 1])
+    assert_traced(make("self.x[i].reshape(2, 3), self.u[i].float(), self.t[i : i + 1]"), [N - 1])
 
 
 def test_memory_map(tmp_path):
     np.save(tmp_path / "x.npy", np.arange(N * 3.0).reshape(N, 3))
     body = "self.x[i].copy(), np.array(self.x[i : i + 3]), self.x[i, 1:].astype('f4')"
-    assert_planned(make(body, x=np.load(tmp_path / "x.npy", mmap_mode="r")))
+    assert_traced(make(body, x=np.load(tmp_path / "x.npy", mmap_mode="r")))
 
 
 def test_byte_swapped_array():
-    assert_planned(
+    assert_traced(
         make("self.x[i].astype(np.float32)", x=np.arange(N * 2.0).reshape(N, 2).astype(">f8"))
     )
 
@@ -159,12 +211,12 @@ def test_arrays_of_strings_and_objects():
     ragged = np.empty(N, dtype=object)
     ragged[:] = [np.arange(3.0) + row for row in range(N)]
     names = np.array([f"n{row}" for row in range(N)])
-    assert_planned(make("self.names[i], self.x[i].astype('f4')", names=names, x=ragged))
+    assert_traced(make("self.names[i], self.x[i].astype('f4')", names=names, x=ragged))
 
 
 def test_lists_may_mix_ints_and_floats():
     mixed = [[row, row + 0.5] for row in range(N)]
-    assert_planned(make("torch.tensor(self.x[i], dtype=torch.float32)", x=mixed))
+    assert_traced(make("torch.tensor(self.x[i], dtype=torch.float32)", x=mixed))
 
 
 def test_helpers_lambdas_and_callable_objects_are_followed():
@@ -183,7 +235,7 @@ def test_helpers_lambdas_and_callable_objects_are_followed():
         return x[:stop]
     """
     body = "self.transform(self.features(i)), self.relabel(self.y[i])"
-    assert_planned(make(body, extra=extra, transform=Scale(), relabel=lambda y: y - 1))
+    assert_traced(make(body, extra=extra, transform=Scale(), relabel=lambda y: y - 1))
 
 
 def test_a_class_in_a_function_with_super_closures_and_slots():
@@ -203,20 +255,59 @@ def test_a_class_in_a_function_with_super_closures_and_slots():
 
     wrapper = Wrapper()
     wrapper.inner = Subset(Base(torch.arange(N), torch.arange(N) % 3), range(N - 1, 0, -1))
-    assert_planned(wrapper)
+    assert_traced(wrapper)
+
+
+def test_a_property_is_traced_and_outranks_the_instances_own_attribute():
+    assert_traced(make("self.x[i]", extra="x = property(lambda self: self.t[:, 1:])"))
+
+
+def test_a_module_without_hooks_is_traced():
+    class Double(torch.nn.Module):
+        def forward(self, x):
+            return x * 2
+
+    transform = torch.nn.Sequential(Double(), torch.nn.Identity(), torch.nn.Flatten(0))
+    assert_traced(make("self.transform(self.tcube[i])", transform=transform))
+
+
+def test_only_the_part_of_a_large_item_is_copied():
+    clips = [np.full((3, 2000), row) for row in range(N)]
+    program = assert_traced(make("self.clips[i][0].astype('f4')", clips=clips))
+    assert max(np.prod(node.yields.shape or 0) for node in program.graph.nodes) == 2000
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "self.ids[i], self.y[i]",
+        "torch.tensor(self.ids[i]), len(self.ids[i])",
+        "{'ids': torch.tensor(self.ids[i], dtype=torch.int16), 'f': np.array(self.ids[i], 'f4')}",
+        "torch.LongTensor(self.ids[i][:4]), torch.FloatTensor(self.ids[i]) / 2",
+        "torch.tensor([self.alphabet[c] for c in self.words[i]])",
+        "torch.from_numpy(self.series[i]).float().unsqueeze(1), self.series[i][1:]",
+    ],
+)
+def test_ragged_samples_with_pad(body):
+    ids = [list(range(row % 7 + 1)) for row in range(N)]
+    words = ["abcdefg"[: len(each)] for each in ids]
+    dataset = make(body, ids=ids, words=words, series=[np.arange(len(n) + 1.0) for n in ids])
+    ours = castwise.DataLoader(dataset, 9, pad=-1)
+    assert_same(list(ours), list(castwise.DataLoader(Opaque(dataset), 9, pad=-1)))
+    assert path_of(ours).startswith("whole batch") and "replayed" not in ours.describe()
 
 
 def test_user_dict():
     dataset = make("{k: torch.tensor(v[i]) for k, v in self.encodings.items()}")
     dataset.encodings = collections.UserDict(dataset.encodings)
-    assert_planned(dataset)
+    assert_traced(dataset)
 
 
 def test_a_tokenizers_output():
     tokenization = pytest.importorskip("transformers.tokenization_utils_base")
     dataset = make("{k: torch.tensor(v[i]) for k, v in self.encodings.items()}")
     dataset.encodings = tokenization.BatchEncoding(dataset.encodings)
-    assert_planned(dataset)
+    assert_traced(dataset)
 
 
 def test_the_code_that_runs_is_read_and_not_the_file(tmp_path):
@@ -227,12 +318,12 @@ def test_the_code_that_runs_is_read_and_not_the_file(tmp_path):
     file.write_text(text.replace("self.a", "self.b"))
     dataset = scope["Data"]()
     dataset.a, dataset.b = np.arange(N), -np.arange(N)
-    assert_planned(dataset)
+    assert_traced(dataset)
 
 
 def test_the_default_dtype_is_followed():
     torch.set_default_dtype(torch.float64)
     try:
-        assert_planned(make("torch.tensor(self.floats[i]), torch.Tensor(self.x[i]), self.u[i] / 3"))
+        assert_traced(make("torch.tensor(self.floats[i]), torch.Tensor(self.x[i]), self.u[i] / 3"))
     finally:
         torch.set_default_dtype(torch.float32)

@@ -9,9 +9,8 @@ import torch
 from torch.utils.data import Dataset
 
 import castwise
-from castwise._loading.sources.base import UnprovenError
-from castwise._loading.sources.classes import recognise
-from tests.classes.support import N, make
+from castwise._graph.errors import UnprovenError
+from tests.classes.support import N, lowered, make
 
 BODIES = {
     "self.count = i\nreturn self.x[i]": "assigns to the attribute count",
@@ -22,24 +21,41 @@ BODIES = {
     "row = self.records[i]\nrow['seen'] = 1\nreturn row": "writes into",
     "x = self.x[i]\nx[0] = 0\nreturn x": "writes into",
     "x = self.x[i]\nx /= 2\nreturn x": "in place",
-    "self.t[i].mul_(2)": "uses mul_",
+    "self.t[i].mul_(2)": "in place",
     "self.log += [i]\nreturn self.x[i]": "applies +=",
     "print(i)\nreturn self.x[i]": "calls print",
-    "self.x[i] + np.random.normal()": "calls",
-    "self.t[i] + torch.randn(6)": "calls randn",
-    "self.x[random.randrange(3)]": "calls Random.randrange",
+    "self.x[i] + np.random.normal()": "calls np.random.normal",
+    "np.pad(self.x[i], 1)": "calls np.pad",
+    "F.pad(self.t[i], (1, 1))": "calls F.pad",
+    "np.load(self.names[i])": "calls np.load",
+    "open(self.names[i]).read()": "reads a file that is not an image",
+    "open(self.names[i], 'rb')\nreturn i": "opens a file that it does not decode",
+    "x = self.t[i].float()\ny = x[1:]\nx += 1\nreturn y": "changed in place under another name",
+    "x = self.t[i].double()\nx += 1\nreturn x": "may be the data set's own",
+    "x = torch.from_numpy(self.x[i]).contiguous()\nreturn x.div_(2)": "may be the data set's own",
+    "x = np.asarray(self.arrays[i])\nx -= 1\nreturn x": "may be the data set's own",
+    "x = self.u[i].clone()\nx /= 2\nreturn x": "values that it cannot hold",
+    "self.t[i].add(1, alpha=2)": "more than its operands",
+    "torch.div(1, self.t[i])": "a number first",
+    "self.t[i].clamp(self.tmean)": "more than fixed numbers",
+    "F.one_hot(self.u[i])": "without a fixed num_classes",
+    "[self.codes[c] + i for c in self.names[i]]": "with other values of the sample",
+    "[c for c in self.names[i] if c]": "long or ragged",
+    "[c for c, _ in zip(self.names[i], range(9))]": "long or ragged",
+    "str(self.records[i])": "makes text of",
+    "self.t[i] + torch.randn(6)": "calls torch.randn",
+    "self.x[random.randrange(3)]": "calls random.randrange",
     "self.x[i] if i % 2 else self.x[i + 1]": "branches on a value that depends on the sample",
     "self.x[i] if self.y[i] else -self.x[i]": "branches on a value that depends on the sample",
-    "if i == 33:\n  return self.x[0]\nreturn self.x[i]": "compares a value that depends",
-    "self.x[i] if i < 20 else self.x[i - 20]": "compares a value that depends",
-    "fits = i < 20\nassert fits\nreturn fits": "compares a value that depends",
-    "assert self.floats[i] < 3\nreturn i": "compares a value that depends",
-    "assert self.y[i] < i\nreturn i": "compares a value that depends",
-    "assert self.x[i] < 3\nreturn i": "compares a value that depends",
+    "if i == 33:\n  return self.x[0]\nreturn self.x[i]": "branches on a value that depends",
+    "self.x[i] if i < 20 else self.x[i - 20]": "branches on a value that depends",
+    "assert self.y[i] < i\nreturn i": "mixes the numbers of two libraries",
+    "assert self.x[i] < 3\nreturn i": "raises ValueError",
     "1 if self.ints[i] is True else 0": "identity",
     "self.x[i] if self.names[i] in self.codes else 0": "looks for",
-    "self.x[i, [0, 1]]": "not a basic slice",
-    "self.cube[i, :, [0, 1]]": "not a basic slice",
+    "self.x[i, [True] * 6]": "applies *",
+    "self.x[i, self.mean > 0]": "two axes",
+    "self.cube[i, :, [0, 1]]": "lie apart",
     "self.x[i, True]": "not a basic slice",
     "self.x[i, self.y[i]]": "two axes",
     "self.x[self.u[i].byte()]": "as an index",
@@ -62,11 +78,10 @@ BODIES = {
     "bool(self.records[i]['ids'][:1])": "to a number",
     "self.x[i] ** 2": "operator",
     "self.x[i].tolist()": "Python list",
-    "self.x[i], None": "returns a value of type NoneType",
+    "self.x[i], None": "returns None",
     "self.missing[i]": "missing attribute",
     "self.z[i]\nreturn 1": "missing attribute",
-    "f'{self.ints[i]}'": "formats a string",
-    "import math\nreturn self.x[i]": "imports",
+    "import this\nreturn self.x[i]": "imports",
     "with torch.no_grad():\n  return self.t[i]": "calls",
     "while True:\n  pass\nreturn i": "too long",
     "self[i]": "too deeply",
@@ -77,7 +92,7 @@ BODIES = {
 
 def reason_for(dataset):
     with pytest.raises(UnprovenError) as caught:
-        recognise(dataset, True)
+        lowered(dataset)
     return str(caught.value)
 
 
@@ -106,7 +121,7 @@ class Noisy(Dataset):
 def test_the_reason_names_the_file_the_line_and_its_text():
     line = Noisy.jitter.__code__.co_firstlineno + 1
     assert reason_for(Noisy()) == (
-        f"test_refused.py, line {line}, calls randn: return x + torch.randn(2)"
+        f"test_refused.py, line {line}, calls torch.randn: return x + torch.randn(2)"
     )
 
 
@@ -115,13 +130,13 @@ def test_the_reason_for_a_bad_result_names_the_return():
         def __getitem__(self, i):
             return self.x[i], None
 
-    assert reason_for(Unlabelled()).endswith("NoneType: return self.x[i], None")
+    assert reason_for(Unlabelled()).endswith("None: return self.x[i], None")
 
 
 @pytest.mark.parametrize(
     ("extra", "reason"),
     [
-        ("@property\ndef v(self):\n  self.log.append(1)\n  return self.x", "property"),
+        ("@property\ndef v(self):\n  self.log.append(1)\n  return self.x", "appends"),
         ("def __getattr__(self, name):\n  self.log.append(1)\n  return self.x", "__getattr__"),
         (
             "v = np.zeros(40)\ndef __getattribute__(self, name):\n"
@@ -134,10 +149,6 @@ def test_computed_attributes(extra, reason):
     dataset = make("self.v[i]", extra=extra)
     assert reason in reason_for(dataset)
     assert dataset.log == []
-
-
-def test_a_property_outranks_the_instances_own_attribute():
-    assert "property" in reason_for(make("self.x[i]", extra="x = property(lambda self: self.t)"))
 
 
 @pytest.mark.parametrize("name", ["torch", "int"])
@@ -187,7 +198,6 @@ class Doubling(np.ndarray):
         torch.ones(N, 2, requires_grad=True),
         np.zeros(N, dtype="datetime64[s]"),
         [None] * N,
-        [[0.5] * (row % 3 + 1) for row in range(N)],
         [],
     ],
     ids=lambda array: type(array).__name__,
@@ -203,5 +213,5 @@ def test_python_types_as_dtypes_under_a_policy():
 
 
 @pytest.mark.parametrize("dataset", [object(), [(1.0, 2)], {0: 1.0}])
-def test_other_kinds_of_data_set_are_not_ours(dataset):
-    assert recognise(dataset, True) is None
+def test_other_kinds_of_data_set_have_nothing_to_trace(dataset):
+    assert "holds separate samples" in reason_for(dataset)

@@ -6,18 +6,18 @@ Its argument is the folder of the `bytecode` package.
 
 import importlib.util
 import operator
+import os.path
 import sys
-from pathlib import Path
 from types import FunctionType, MethodType
 
-spec = importlib.util.spec_from_file_location("bytecode", Path(sys.argv[1], "__init__.py"))
+spec = importlib.util.spec_from_file_location("bytecode", os.path.join(sys.argv[1], "__init__.py"))
 bytecode = sys.modules["bytecode"] = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(bytecode)
 
 
 class Concrete:
     attribute, set_attribute, truth = getattr, setattr, bool
-    item, set_item, negate = operator.getitem, operator.setitem, operator.neg
+    item, set_item = operator.getitem, operator.setitem
 
     def __init__(self):
         self.machine = bytecode.Machine(self)
@@ -60,6 +60,13 @@ class Base:
     def get(self, i, /, scale=2, *, shift=1):
         return self.x[i] * scale - shift
 
+    def __enter__(self):
+        self.n += 1
+        return self.n
+
+    def __exit__(self, kind, error, traceback):
+        self.n *= 10
+
 
 BODIES = [
     "return self.x[i], self.x[i : i + self.n], self.x[i : i + 6 : 2], self.x[:2], self.x[-i]",
@@ -72,6 +79,9 @@ BODIES = [
     "x = None if i else 1\nif x is not None:\n  return 1\nelif x is None and i > 1:\n  return 2",
     "total = 0\nfor k in range(9):\n  if k == i:\n    continue\n  if k > 4:\n    break\n"
     "  total += k\nelse:\n  total = -1\nreturn total",
+    "for a in range(3):\n  for b in range(3):\n    if a + b > i:\n      return a, b",
+    "a, b, c, d, e = '', True, False, -1, None\nreturn [i, a, b, c, d, e]",
+    "return any(k > i for k in range(3)), all(k >= i for k in range(3)), list(k for k in (i, 1))",
     "while i < 5:\n  i += 2\nreturn i",
     "return super().get(i), super(Data, self).get(i, shift=5, scale=3), self.get(i, 4)",
     "method = super().get\nreturn [method(k) + self.n for k in range(i)]",
@@ -79,9 +89,14 @@ BODIES = [
     "def pairs():\n  yield i\n  yield -i\na, b = pairs()\nreturn a, b",
     "try:\n  x = self.x[i]\nexcept IndexError:\n  x = 0\nfinally:\n  y = 1\nreturn x, y",
     "assert i < 9, 'no'\nif (x := self.x[i]) > 0:\n  y = x\nreturn y if x else 0",
+    "return f'{i}', f'a/{i:03d}.{self.table[\"a\"]!r:>{i + 12}}', f'{i!s}{chr(233)!a}', f''",
+    "return '%s-%5r' % (i, i), '%03d' % i",
+    "with self as a, self:\n  b = self.n\nreturn a, b, self.n",
+    "for k in range(2):\n  with self as a:\n    if k == i:\n      return a, self.n",
+    "import os.path\nimport os.path as p\nfrom os import sep, name as n\nreturn os, p, sep, n",
     "\n".join(f"v{k} = i + {k}.5" for k in range(300)) + "\nreturn v299, v17, v0",
 ]
-REFUSED = ["global z\nz = i", "raise KeyError", "with self:\n  pass", "f'{i}'", "self.get(*[i])"]
+REFUSED = ["global z\nz = i", "raise KeyError", "import this", "from . import x", "self.get(*[i])"]
 
 
 def method(body):

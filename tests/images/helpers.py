@@ -13,7 +13,7 @@ from torch.utils.data import default_collate
 from torchvision import datasets
 
 import castwise
-from castwise._loading.sources.images.pipeline import plan_transform
+from tests.classes.support import lowered, read
 
 MEAN, STD = (0.4914, 0.4822, 0.4465), (0.247, 0.2435, 0.2616)
 
@@ -101,21 +101,42 @@ def assert_same_bits(ours, theirs):
     assert torch.equal(ours.flatten().view(torch.uint8), theirs.flatten().view(torch.uint8))
 
 
+class Images:
+    def __init__(self, images, transform, pil=False):
+        self.images, self.transform, self.pil = images, transform, pil
+
+    def __len__(self):
+        return len(self.images)
+
+    def __getitem__(self, index):
+        image = self.images[index]
+        return self.transform(Image.fromarray(image) if self.pil else image)
+
+
+class Untraced(Images):
+    """It has a side effect, so that it runs for real."""
+
+    reads = 0
+
+    def __getitem__(self, index):
+        self.reads += 1
+        return super().__getitem__(index)
+
+
 def per_sample(transform, array, rows, *, pil):
-    images = (Image.fromarray(np.asarray(array[row])) if pil else array[row] for row in rows)
-    return default_collate([transform(image) for image in images])
+    return default_collate([Images(array, transform, pil)[row] for row in rows])
 
 
-def assert_plan_matches(transform, array, *, pil, rows=None, seed=0):
-    """The plan's batch and random state are those of the transform, sample by sample."""
-    rows = np.arange(len(array))[::-1] if rows is None else np.asarray(rows)
-    plan = plan_transform(transform, array, pil=pil)
+def assert_fused(transform, array, *, pil, rows=None, seed=0):
+    """The graph's batch and random state are those of the transform, sample by sample."""
+    rows = range(len(array))[::-1] if rows is None else rows
+    program = lowered(Images(array, transform, pil))
     torch.manual_seed(seed)
     expected = per_sample(transform, array, rows, pil=pil)
     generator = torch.Generator().manual_seed(seed)
-    assert_same_bits(plan.run(array, rows, generator), expected)
+    assert_same_bits(read(program, rows, generator), expected)
     assert torch.equal(generator.get_state(), torch.get_rng_state())
-    return plan
+    return program
 
 
 def epochs(loader, count=1, between=None):

@@ -15,7 +15,6 @@ from torchvision import transforms as v1
 from torchvision.transforms import v2
 
 import castwise
-from castwise._loading.sources.images import recognise
 from tests.images import helpers
 from tests.images.helpers import assert_like_torch, cifar, mnist
 
@@ -104,10 +103,10 @@ def test_labels_that_the_user_replaced(tmp_path, make, convert):
     assert_like_torch(lambda: dataset, WHOLE)
 
 
-def test_labels_that_are_containers_go_per_sample(tmp_path):
+def test_labels_that_are_containers(tmp_path):
     dataset = cifar(tmp_path, transform=v1.ToTensor())
     dataset.targets = [(label, label + 1) for label in dataset.targets]
-    assert_like_torch(lambda: dataset, "per sample (a label is a tuple")
+    assert_like_torch(lambda: dataset, WHOLE)
 
 
 def test_images_that_the_user_filtered(tmp_path):
@@ -138,34 +137,39 @@ def test_castwises_rules_apply_to_the_batch(tmp_path):
     assert (images.dtype, labels.dtype) == (torch.bfloat16, torch.float32)
 
 
-def test_other_data_sets_are_not_claimed():
+def test_a_subclass_that_only_calls_super_is_as_fast_as_its_base(tmp_path):
     class Indexed(datasets.CIFAR10):
-        def __init__(self):
-            pass
-
         def __getitem__(self, index):
             return (*super().__getitem__(index), index)
 
-    class MNIST:
-        def __getitem__(self, index):
-            return index
+    def one_hot(label):
+        return torch.zeros(10).scatter_(0, torch.tensor(label), value=1)
 
-    for dataset in (Indexed(), MNIST(), datasets.FakeData(), [1, 2]):
-        assert recognise(dataset, True) is None
+    dataset = cifar(tmp_path, Indexed, transform=augmented(), target_transform=one_hot)
+    assert_like_torch(lambda: dataset, WHOLE)
 
 
 FRESH_PROCESS = """
 import sys
 import numpy as np
-from castwise._loading.sources.images import recognise
-from castwise._loading.sources.images.pipeline import plan_transform
+import castwise
 
-assert recognise([1], True) is None
+
+class Images:
+    images = np.zeros((1, 2, 2), np.uint8)
+    transform = np.sqrt
+
+    def __getitem__(self, index):
+        return self.transform(self.images[index])
+
+
+assert "calls transform" in castwise.DataLoader(Images(), sampler=[0]).describe()
 assert not {"torchvision", "PIL.Image"} & set(sys.modules)
 
 from torchvision.transforms import ToTensor
 
-assert plan_transform(ToTensor(), np.zeros((1, 2, 2), np.uint8), pil=True).about == "ToTensor"
+Images.transform = ToTensor()
+assert "Images with ToTensor" in castwise.DataLoader(Images(), sampler=[0]).describe()
 """
 
 

@@ -13,8 +13,11 @@ from torchvision import datasets
 from torchvision import transforms as v1
 from torchvision.transforms import _functional_pil, functional, v2
 
-from castwise._loading.sources.base import StaleError, UnprovenError
-from castwise._loading.sources.images import draws, geometry, recognise, transforms
+from castwise._graph.errors import StaleError, UnprovenError
+from castwise._graph.images import runs
+from castwise._tracing.images import trial
+from castwise._tracing.libraries.torchvision import geometry, transforms
+from tests.classes.support import lowered, read
 from tests.images.helpers import MEAN, STD, assert_like_torch, cifar, noise
 
 WHOLE = "path: whole batch"
@@ -32,7 +35,7 @@ def make(tmp_path):
 
 def assert_refused(dataset, reason):
     with pytest.raises(UnprovenError, match=reason):
-        recognise(dataset, True)
+        lowered(dataset)
 
 
 def disguised(function):
@@ -50,7 +53,6 @@ def disguised(function):
 @pytest.mark.parametrize(
     ("owner", "name"),
     [
-        (datasets.CIFAR10, "__getitem__"),
         (v1.Compose, "__call__"),
         (v1.ToTensor, "__call__"),
         (v1.Normalize, "forward"),
@@ -72,15 +74,15 @@ def disguised(function):
 )
 def test_a_patch_anywhere_is_found_even_after_a_proof(make, owner, name, disguise):
     dataset = make()
-    assert recognise(dataset, True)
+    assert lowered(dataset)
     with mock.patch.object(owner, name, disguise(getattr(owner, name))):
-        assert_refused(dataset, f"{name} has been replaced")
-    assert recognise(dataset, True)
+        assert_refused(dataset, f"{name} has been replaced|test_hazards.py|calls .*fromarray")
+    assert lowered(dataset)
 
 
 def test_one_library_function_in_place_of_another(make, monkeypatch):
     dataset = make()
-    assert recognise(dataset, True)
+    assert lowered(dataset)
     with monkeypatch.context() as patch:
         patch.setattr(_functional_pil, "hflip", _functional_pil.vflip)
         assert_refused(dataset, "hflip has been replaced")
@@ -90,7 +92,7 @@ def test_one_library_function_in_place_of_another(make, monkeypatch):
 
 def test_replaced_code_and_shadowed_builtins(make, monkeypatch):
     dataset = make()
-    assert recognise(dataset, True)
+    assert lowered(dataset)
     with monkeypatch.context() as patch:
         patch.setattr(functional.crop, "__code__", (lambda image, *box: image).__code__)
         assert_refused(dataset, "crop has been replaced")
@@ -100,7 +102,7 @@ def test_replaced_code_and_shadowed_builtins(make, monkeypatch):
 
 def test_a_replaced_v2_kernel(make, monkeypatch):
     dataset = make()
-    assert recognise(dataset, True)
+    assert lowered(dataset)
     kernels = v2.functional._utils._KERNEL_REGISTRY[v2.functional.horizontal_flip]
     monkeypatch.setitem(kernels, Image.Image, lambda image: image)
     assert_refused(dataset, "the kernel of horizontal_flip has been replaced")
@@ -131,17 +133,19 @@ def test_subclasses_of_transforms_that_override(make):
 
     dataset = make()
     dataset.transform = v1.Compose([Corner(8), v1.ToTensor()])
-    assert_like_torch(lambda: dataset, "per sample (Corner overrides get_params")
+    assert_like_torch(lambda: dataset, "leaves Corner to torchvision, as it overrides get_params")
     dataset.transform = v1.Compose([v1.ToTensor(), Jittery(MEAN, STD)])
-    assert_like_torch(lambda: dataset, "per sample (Jittery.mean is not a plain attribute")
+    assert_like_torch(
+        lambda: dataset, "leaves Jittery to torchvision, as its mean is not a plain attribute"
+    )
 
 
 @pytest.mark.parametrize(
     ("member", "reason"),
     [
-        ({"__getitems__": lambda self, rows: []}, "overrides __getitems__"),
+        ({"__getitems__": lambda self, rows: []}, "a __getitems__ of its own"),
         ({"__getattribute__": lambda *a: object.__getattribute__(*a)}, "__getattribute__"),
-        ({"target_transform": property(lambda s: None, lambda s, v: None)}, "not a plain attr"),
+        ({"target_transform": property(lambda s: print(), lambda s, v: None)}, "calls print"),
     ],
 )
 def test_subclasses_of_data_sets_that_override(make, member, reason):
@@ -151,18 +155,23 @@ def test_subclasses_of_data_sets_that_override(make, member, reason):
 def test_hooks(make):
     dataset = make()
     with dataset.transform.transforms[-1].register_forward_hook(lambda _, __, out: -out):
-        assert_like_torch(lambda: dataset, "per sample (a hook is registered")
+        assert_like_torch(lambda: dataset, "as a hook is registered")
     with torch.nn.modules.module.register_module_forward_pre_hook(lambda *_: None):
         assert_refused(dataset, "a hook is registered")
-    assert recognise(dataset, True)
+    assert lowered(dataset)
 
 
-def test_data_sets_that_cannot_be_read_whole(make):
+def test_hooks_that_cannot_be_found_are_not_taken_for_none(make, monkeypatch):
+    monkeypatch.setattr("castwise._torch_private._HOOKS", ("_renamed_hooks",))
+    assert_like_torch(make, "as its hooks cannot be found")
+
+
+def test_images_in_a_list_and_no_transform(make):
     dataset = make()
     dataset.data = list(dataset.data)
-    assert_like_torch(lambda: dataset, "per sample (CIFAR10.data is not the kind of array")
+    assert_like_torch(lambda: dataset, WHOLE)
     dataset.transform = None
-    assert_refused(dataset, "no transform")
+    assert_refused(dataset, "returns a PIL image")
 
 
 def part(dataset, position):
@@ -200,21 +209,26 @@ def test_workers_see_edits_at_the_next_epoch(make, edit):
 
 
 def test_a_method_patched_mid_epoch(make, monkeypatch):
-    source = recognise(make(), True)
+    program = lowered(make())
     monkeypatch.setattr(v1.Normalize, "forward", lambda self, image: image)
     with pytest.raises(StaleError):
-        source.read(np.array([0]), torch.Generator())
+        read(program, [0])
 
 
-def test_unknown_draws_go_per_sample(make, monkeypatch):
-    monkeypatch.setattr(draws, "reproduces_torch", lambda: False)
-    assert_like_torch(make, "per sample (this version of torch draws random numbers")
+@pytest.fixture
+def untried(monkeypatch):
+    monkeypatch.setattr(trial, "_outcomes", {})
 
 
-def test_a_torchvision_that_behaves_differently_goes_per_sample(make, monkeypatch):
+def test_a_generator_that_draws_differently_is_left_alone(make, monkeypatch, untried):
+    def draw_images(programs, samples, state, *functions, real=runs.kernels.draw_images):
+        return real(programs, samples, state if state is None else state.clone(), *functions)
+
+    monkeypatch.setattr(runs.kernels, "draw_images", draw_images)
+    assert_like_torch(make, "the installed version computes them in an unknown way")
+
+
+def test_a_torchvision_that_behaves_differently_goes_per_sample(make, monkeypatch, untried):
     # To us, that looks like a wrong idea of what a transform does.
-    wrong = functools.partial(geometry.flip, 0)
-    monkeypatch.setitem(transforms._HANDLERS[v1.__name__], "RandomHorizontalFlip", wrong)
-    dataset = make()
-    dataset.transform = v1.Compose([v1.RandomHorizontalFlip(0.987), v1.ToTensor()])
-    assert_like_torch(lambda: dataset, "per sample (this version of torchvision")
+    monkeypatch.setitem(transforms.TRANSFORMS, "RandomHorizontalFlip", geometry.vertical_flip)
+    assert_like_torch(make, "the installed version computes them in an unknown way")

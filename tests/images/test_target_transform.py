@@ -13,8 +13,8 @@ from torch.utils.data import get_worker_info
 from torchvision import transforms
 
 import castwise
-from castwise._loading.sources.base import UnprovenError
-from castwise._loading.sources.images import recognise
+from castwise._graph.errors import UnprovenError
+from tests.classes.support import lowered
 from tests.images.helpers import assert_like_torch, cifar, mnist
 
 WHOLE = "path: whole batch"
@@ -41,6 +41,11 @@ def smoothed(label, classes=10):
     return row
 
 
+class Callable:
+    def __call__(self, label):
+        return label
+
+
 def shifted_by(amount):
     return lambda label: label + amount
 
@@ -65,6 +70,8 @@ def shifted_by(amount):
         torch.tensor,
         COARSE.get,
         NAMES.__getitem__,
+        lambda y: (y, y),
+        Callable(),
     ],
 )
 def test_pure_functions(make, function, maker):
@@ -87,38 +94,30 @@ def recursive(label):
     return recursive(label - 1) if label else 0
 
 
-class Callable:
-    def __call__(self, label):
-        return label
-
-
 @pytest.mark.parametrize(
     ("function", "reason"),
     [
-        (lambda y: y + torch.randint(9, ()), "uses torch.randint"),
-        (lambda y: torch.zeros(2).uniform_(), "uses .uniform_"),
-        (lambda y: y + 0 * random.random(), "uses random.random"),
-        (lambda y: (EYE if y > 10 else torch).flatten(EYE) + 1 - 1, "uses torch,"),
-        (lambda y: CALLS.append(y) or y, "uses .append"),
-        (lambda y: torch.eye(10, out=EYE)[y], "passes out="),
-        (lambda y: EYE.scatter_(0, torch.tensor([[0]]), 1)[y], "may change data that it shares"),
-        (lambda y: y + (get_worker_info() is None), "uses get_worker_info"),
-        (lambda y: sum(n for n in range(y)), "does more than"),
-        (lambda y: (y, y), "returns a tuple"),
-        (counted, "does more than"),
-        (scribble, "may change data that it shares"),
-        (recursive, "is recursive"),
-        (Callable(), "uses Callable"),
+        (lambda y: y + torch.randint(9, ()), "calls torch.randint"),
+        (lambda y: torch.zeros(2).uniform_(), "uses uniform_"),
+        (lambda y: y + 0 * random.random(), "calls random.random"),
+        (lambda y: (EYE if y > 10 else torch).flatten(EYE) + 1 - 1, "branches"),
+        (lambda y: CALLS.append(y) or y, "appends to a list"),
+        (lambda y: torch.eye(10, out=EYE)[y], "calls eye with"),
+        (lambda y: EYE.scatter_(0, torch.tensor([[0]]), 1)[y], "uses scatter_"),
+        (lambda y: sum(n for n in range(y)), "needs a fixed value"),
+        (counted, "assigns to a global"),
+        (scribble, "writes into"),
+        (recursive, "branches"),
     ],
 )
 def test_other_functions_run_per_sample(make, function, reason):
     dataset = make(function)
-    assert_like_torch(lambda: dataset, f"per sample (target_transform {reason}")
+    assert_like_torch(lambda: dataset, f", {reason}")
 
 
 def test_workers_are_kept_for_a_function_that_asks_about_them(make):
     dataset = make(lambda y: getattr(get_worker_info(), "id", -1))
-    assert_like_torch(lambda: dataset, "per sample", num_workers=2)
+    assert_like_torch(lambda: dataset, "in 2 workers", num_workers=2)
 
 
 def test_labels_that_are_views_are_not_written_through(make):
@@ -127,11 +126,11 @@ def test_labels_that_are_views_are_not_written_through(make):
         return label
 
     dataset = make(decrement)
-    assert recognise(dataset, True)
+    assert lowered(dataset)
     dataset.targets = torch.tensor(dataset.targets)
     before = dataset.targets.clone()
     with pytest.raises(UnprovenError, match="in place"):
-        recognise(dataset, True)
+        lowered(dataset)
     assert torch.equal(dataset.targets, before)
 
 

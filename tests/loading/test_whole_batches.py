@@ -71,7 +71,7 @@ def test_every_pair_is_gathered_and_stacked_alike(source):
 
 
 def test_no_sample_is_fetched(monkeypatch):
-    monkeypatch.setattr("castwise._loading.reader._read_each", None)
+    monkeypatch.setattr("castwise._loading.sample_reader._read_each", None)
     parts = random_split(TensorDataset(torch.arange(10.0)), [7, 3])
     batches = list(DataLoader(ConcatDataset(parts), 4, shuffle=True))
     assert sorted(torch.cat([x for (x,) in batches]).tolist()) == list(range(10))

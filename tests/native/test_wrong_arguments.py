@@ -107,7 +107,11 @@ def oddities():
 def valid_calls(out):
     """Each function with arguments that it accepts, all of which write to `out`."""
     array, rows = np.ones((2, 3)), np.array([1, 0])
-    image = kernels.ImageKernel((1, 1, 3), [("flip", 1, 3, [])], bytes(2048), 1, 8, [])
+    program = kernels.ImageProgram(
+        1, 1, [("look_up", {"element": [8], "guesses": []}, bytes(2048))]
+    )
+    (draws,) = kernels.draw_images([(program, [(1, 3)])], 2, None, abs, abs)
+    images = np.ones((2, 1, 3), np.uint8)
     return [
         (kernels.form_of, [array]),
         (kernels.convert, [array, form(torch.float64, (2, 3)), out]),
@@ -119,10 +123,10 @@ def valid_calls(out):
         (kernels.split_sequences, [((1, 2), [3, 4]), 2]),
         (kernels.split_dicts, [({"a": 1},), ("a",)]),
         (kernels.pick_integers, [[5, 6], rows.repeat(3), int, out.numpy()]),
-        (kernels.take_integers, [[5, 6], rows.repeat(3), out]),
-        # Not its rules: nanobind would copy a vast tensor into a list, element by element.
-        (lambda pairs, out: kernels.decide(pairs, [(4, -1)], out), [torch.arange(3), out]),
-        (image.run, [np.ones((2, 1, 3), np.uint8), True, rows, np.array([0, 1]), out]),
+        (draws.render_rows, [images, True, rows, out]),
+        (draws.render_all, [list(images), out]),
+        (draws.render, [1, images[0], out, 1, 0, 0, True, False]),
+        (kernels.read_jpeg_header, [b""]),
     ]
 
 

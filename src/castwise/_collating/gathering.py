@@ -7,16 +7,19 @@ from typing import Any
 import numpy as np
 import torch
 
+from castwise._casting.arrays import why_not_plain
 from castwise._casting.gather import first_outside, gather_unchecked
 from castwise._casting.native import kernels
 from castwise._casting.tensors import dtype_of, to_tensor
+from castwise._collating.columns import Column, Pieces, ReplayError, Rows, Take
 from castwise._collating.field import FieldCaster, Step
 from castwise._collating.locations import at_sample
 from castwise._collating.stacking import fill_as, stack_field
-from castwise._loading.sources.base import Column, Pieces, ReplayError, Rows, Take, why_not_plain
 from castwise._tables.array_files import FileColumn
 from castwise._tables.chunked import ChunkedColumn
 from castwise._tables.stored import StoredColumn
+
+_OUTSIDE = "an index is out of bounds"
 
 
 def gather_field(field: FieldCaster, column: Column, indices: Rows) -> Any:
@@ -36,7 +39,7 @@ def _take_chunked(field: FieldCaster, column: ChunkedColumn, rows: Rows, indices
     shape, padded, field.routine = column.item, False, None
     if column.ragged:
         if (lengths := column.native.measure(rows)) is None:
-            raise ReplayError
+            raise ReplayError(_OUTSIDE)
         _, shortest, longest = lengths
         shape, padded = (longest, *shape), shortest < longest
     if not padded or field.fill is not None:
@@ -55,7 +58,7 @@ def _within(column: StoredColumn, rows: Rows) -> Rows:
     try:
         return column.wrapped(rows)
     except IndexError:
-        raise ReplayError from None
+        raise ReplayError(_OUTSIDE) from None
 
 
 def _take(field: FieldCaster, take: Take, indices: Rows) -> torch.Tensor:
@@ -81,7 +84,7 @@ def _join(field: FieldCaster, pieces: Pieces, indices: Rows) -> torch.Tensor:
         if field.accepts(step, out, status):
             return out
     if any(_form(take) != (step.source, step.shape[1:]) for _, take in takes):
-        raise ReplayError
+        raise ReplayError("the parts of a ConcatDataset differ in a field's type")
     joined = torch.cat([_uncast(field, take, indices[positions]) for positions, take in takes])
     order = np.argsort(np.concatenate([positions for positions, _ in takes])).astype(np.int64)
     return field.cast(gather_unchecked(joined, order), indices)
@@ -95,14 +98,14 @@ def _as_take(column: Any) -> Take:
         if isinstance(stored, FileColumn):
             return Take(*stored.read(_within(stored, column.rows)))
         if stored.ragged:
-            raise ReplayError
+            raise ReplayError("a batch has rows of different lengths from several parts")
         column = stored.take(_within(stored, column.rows))
     return Take(column, np.arange(len(column), dtype=np.int64))
 
 
 def _form(take: Take) -> tuple[torch.dtype, tuple[int, ...]]:
-    if why_not_plain(take.array):
-        raise ReplayError
+    if why := why_not_plain(take.array) or ("" if take.array.ndim else "has no rows"):
+        raise ReplayError(f"an array {why}")
     return dtype_of(take.array), tuple(take.array.shape[1:])
 
 

@@ -44,13 +44,19 @@ class Replayed(NamedTuple):
     reason: str
 
 
+class Fused(NamedTuple):
+    """These transforms ran natively, inside code that ran per sample."""
+
+    transforms: str
+
+
 class Bug(NamedTuple):
     """castwise itself failed, and a slower path took over."""
 
     summary: str
 
 
-Notice: TypeAlias = Decision | Passed | Alarm | Replayed | Bug
+Notice: TypeAlias = Decision | Passed | Alarm | Replayed | Fused | Bug
 Notify: TypeAlias = Callable[[Notice], None]
 
 
@@ -60,6 +66,7 @@ class Reporter:
         """The latest word on each field."""
         self.replays = 0
         self.latest_replay = ""
+        self.fused: dict[str, None] = {}
         self.bug = ""
         """The first one."""
         self._warned: set[tuple[type, str]] = set()
@@ -70,6 +77,8 @@ class Reporter:
         elif isinstance(notice, Replayed):
             self.replays += 1
             self.latest_replay = notice.reason
+        elif isinstance(notice, Fused):
+            self.fused[notice.transforms] = None
         elif isinstance(notice, Bug):
             self._warn_of_bug(notice)
         else:

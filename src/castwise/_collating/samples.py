@@ -57,7 +57,8 @@ class Walk:
             self.columns += map(Collated, leaves)
             return layout
         kind = None if type(first) in _LEAVES else kind_of(first)
-        if kind is None or (pad is not None and self._is_padded_field(values, kind, pad)):
+        padded = pad is not None and kind == "sequence"
+        if kind is None or (padded and is_padded_field(values, pad, is_top=not self._trail)):
             self.columns.append(values)
             return None
         if len(self._trail) >= MAX_DEPTH:
@@ -74,15 +75,6 @@ class Walk:
             children.append(self._visit(column, fill))
             self._trail.pop()
         return Branch(kind, keys, tuple(children), packer(first, kind, keys))
-
-    def _is_padded_field(self, values: Values, kind: Kind, pad: Spec) -> bool:
-        """A list of numbers is; so is a tuple of them, unless it is the sample itself."""
-        if kind != "sequence" or specs.is_nested(pad):
-            return False
-        if isinstance(values[0], tuple) and not self._trail:
-            return False
-        filled = next((value for value in values if isinstance(value, Sequence) and value), ())
-        return _holds_numbers(filled, rows=isinstance(filled, list))
 
     def _pads(self, pad: Spec, kind: Kind, keys: tuple[Hashable, ...]) -> list[Spec]:
         if not specs.is_nested(pad):
@@ -156,6 +148,14 @@ class Walk:
 class MissingKeyError(KeyError):
     def __str__(self) -> str:  # KeyError would quote and escape the sentence.
         return str(self.args[0])
+
+
+def is_padded_field(sequences: Values, pad: Spec, *, is_top: bool) -> bool:
+    """A list of numbers is; so is a tuple of them, unless it is the sample itself."""
+    if specs.is_nested(pad) or (isinstance(sequences[0], tuple) and is_top):
+        return False
+    filled = next((value for value in sequences if isinstance(value, Sequence) and value), ())
+    return _holds_numbers(filled, rows=isinstance(filled, list))
 
 
 def _holds_numbers(values: Sequence[Any], *, rows: bool) -> bool:

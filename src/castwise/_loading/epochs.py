@@ -93,10 +93,14 @@ def _without_workers(loader: DataLoader[Any], order: Order, reader: Reader) -> E
     return Epoch(advance, order)
 
 
-def may_skip_workers(loader: DataLoader[Any]) -> bool:
-    """False if the user asks anything of the processes themselves."""
+def may_skip_workers(loader: DataLoader[Any], reader: Reader) -> bool:
+    """False if any of the user's code would run in the processes, or asks anything of them."""
     return not (
-        loader.worker_init_fn is not None
+        reader.program is None
+        or reader.program.graph.asks_about_process
+        or reader.program.graph.reads_files
+        or reader.has_collate_fn
+        or loader.worker_init_fn is not None
         or loader.persistent_workers
         or loader.timeout
         or loader.multiprocessing_context is not None
@@ -118,8 +122,9 @@ def _in_place_of_workers(
     iter(order)  # With workers, torch starts the sampler twice, and a user's may notice.
     seed = _draw_base_seed(loader.generator)
     generators = [torch.Generator().manual_seed(seed + i) for i in range(loader.num_workers)]
+    contexts = [reader.context._replace(generator=generator) for generator in generators]
     tasks: Iterator[Callable[[], Any]]
-    tasks = map(partial, itertools.repeat(reader.read), iter(order), itertools.cycle(generators))
+    tasks = map(partial, itertools.repeat(reader.read), iter(order), itertools.cycle(contexts))
     if pin:
         tasks = map(PinningThread().start, tasks)
     ahead = deque(itertools.islice(tasks, loader.num_workers * (loader.prefetch_factor or 1)))

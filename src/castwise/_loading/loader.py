@@ -175,7 +175,8 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
         notes[:0] = needs.notes if needs else ()
         if device := devices.chosen(self):
             notes.append(f"Batches are delivered on the device {device}.")
-        path = paths.describe(self, state, preview.reader)
+        path = paths.describe(self, preview.reader)
+        notes += paths.notes(state.reporter, preview.reporter)
         return description.describe(seen.fields.values(), path, notes)
 
 

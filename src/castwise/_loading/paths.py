@@ -9,7 +9,7 @@ from torch.utils.data import DataLoader
 
 from castwise._casting.memory import pinned
 from castwise._collating.batcher import Batcher
-from castwise._collating.notices import Decision, Notice, Notify, Passed
+from castwise._collating.notices import Decision, Notice, Notify, Passed, Reporter
 from castwise._loading import devices, epochs, pinning
 from castwise._loading.epochs import Epoch
 from castwise._loading.reader import Reader
@@ -31,16 +31,29 @@ def start(loader: DataLoader[Any], state: LoaderState) -> Epoch:
     return epoch if device is None else epoch.map(devices.mover(device))
 
 
-def describe(loader: DataLoader[Any], state: LoaderState, reader: Reader) -> str:
+def describe(loader: DataLoader[Any], reader: Reader) -> str:
     workers = f", in {loader.num_workers} workers" if loader.num_workers else ""
     if is_read_by_torch(loader.dataset):
         return f"per sample (torch reads an iterable data set or a data pipe itself){workers}"
     reader.trace()
-    if reader.source is None:
+    if reader.program is None:
         return f"per sample ({reader.reason}){workers}"
-    if loader.num_workers and epochs.may_skip_workers(loader):
+    if loader.num_workers and epochs.may_skip_workers(loader, reader):
         workers = ", without starting the workers, which would only slow it"
-    return f"whole batch ({reader.source.about}){workers}"
+    return f"whole batch ({reader.program.graph.about}){workers}"
+
+
+def notes(so_far: Reporter, preview: Reporter) -> list[str]:
+    """What reading has shown, beyond the path."""
+    found = []
+    if fused := {**so_far.fused, **preview.fused}:
+        found.append(f"Within each sample, these run natively: {'; '.join(fused)}.")
+    if count := so_far.replays:
+        batches = "1 batch was" if count == 1 else f"{count} batches were"
+        found.append(f"{batches} replayed per sample so far. The latest: {so_far.latest_replay}.")
+    if so_far.bug:
+        found.append(f"castwise met an error of its own, and read per sample: {so_far.bug}")
+    return found
 
 
 def _epoch(loader: DataLoader[Any], batcher: Batcher, *, pin: bool) -> Epoch:
@@ -50,8 +63,8 @@ def _epoch(loader: DataLoader[Any], batcher: Batcher, *, pin: bool) -> Epoch:
     )
     if not is_read_by_torch(loader.dataset):
         reader = Reader(loader.dataset, batcher, batched=batched, frozen=loader.num_workers > 0)
-        whole = reader.trace()
-        if loader.num_workers == 0 or (whole and epochs.may_skip_workers(loader)):
+        reader.trace()
+        if loader.num_workers == 0 or epochs.may_skip_workers(loader, reader):
             return epochs.in_process(loader, order, reader, pin=pin)
     return _inner_loader(loader, batcher, order, pin=pin).epoch(loader, batcher.notify)
 

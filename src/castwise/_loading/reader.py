@@ -1,39 +1,37 @@
-"""One batch of a map-style data set: a whole batch at a time if that is proven safe."""
+"""One batch of a map-style data set: read whole if the data set can be traced, else per sample."""
 
 from __future__ import annotations
 
 import contextlib
-import sys
-from collections.abc import Sized
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch.overrides import has_torch_function_unary
-from torch.utils.data import default_convert
 
 from castwise._casting.memory import default_device
 from castwise._casting.native import kernels
 from castwise._collating import collate_registry
 from castwise._collating.batcher import Batcher
+from castwise._collating.columns import Column, Rows, Take
 from castwise._collating.field import FieldCaster
 from castwise._collating.gathering import gather_field
-from castwise._collating.locations import Unbatched, index_text
-from castwise._collating.samples import Walk
+from castwise._collating.notices import Bug, Replayed
+from castwise._graph import integers
+from castwise._graph.errors import BugError, ReplayError, StaleError, UnprovenError, is_strict
+from castwise._graph.lowering import Program
+from castwise._graph.nodes import Context, Graph
 from castwise._loading.default_device import fields_to_move
+from castwise._loading.sample_reader import SampleReader
 from castwise._loading.samplers import Drawn
-from castwise._loading.sources import integers
-from castwise._loading.sources.base import (
-    ReplayError,
-    Rows,
-    Source,
-    StaleError,
-    Take,
-    UnprovenError,
-)
-from castwise._loading.sources.recognise import recognise
 from castwise._needs import untouched_random_state
 from castwise._observers import observers
-from castwise._trees import Pack, Path, map_tensors, packer_for
+from castwise._tracing import trace
+from castwise._trees import Pack, Path, collated, map_tensors, packer_for
+
+_REAL_SAMPLES = "your collate_fn gets real samples"
+_LEAST_SAVING = 2  # Microseconds a sample, for which it pays to cut a batch into samples.
+_LEAST_REPLAYS = 8
 
 
 class Reader:
@@ -43,95 +41,134 @@ class Reader:
     """
 
     def __init__(
-        self, dataset: Any, batcher: Batcher, *, batched: bool, frozen: bool = False
+        self,
+        dataset: Any,
+        batcher: Batcher,
+        *,
+        batched: bool,
+        frozen: bool = False,
+        cache: Any = None,
     ) -> None:
-        self.source: Source | None = None
+        self.program: Program | None = None
         self.reason = ""
-        """Why there is no source."""
+        """Why there is no program."""
+        self.read_samples = SampleReader(dataset, batcher, batched=batched).read
+        self.context = Context(torch.default_generator, cache)
+        self.has_collate_fn = batcher.collate_fn is not None
         self._dataset = dataset
         self._batcher = batcher
-        self._collate_fn = batcher.collate_fn
         self._batched = batched
+        self._frozen = frozen
         self._fields: tuple[FieldCaster, ...] = ()
         self._pack: Pack = list
-        self._live = not frozen
         self._index: Any = 0
+        self._batches = self._replays = 0
 
     def trace(self) -> bool:
         """Whether batches can be read whole."""
-        self.source = None
+        self.program, self._fields = None, ()
         try:
-            self.source = self._recognise()
+            graph = self._graph()
+            self.program = Program(graph.frozen() if self._frozen else graph)
         except UnprovenError as error:
             self.reason = str(error)
-        self._fields = ()
-        return self.source is not None
+        except BugError as bug:
+            self._give_up_after(bug)
+        return self.program is not None
 
-    def _recognise(self) -> Source:
+    def _graph(self) -> Graph:
         if not self._batched:
             raise UnprovenError("batch_size=None")
-        if self._collate_fn is not None:
-            if "pandas" in sys.modules:  # For the proof's warning about labels and positions.
-                with contextlib.suppress(UnprovenError):
-                    recognise(self._dataset, self._live, self._index)
-            raise UnprovenError("your collate_fn gets real samples")
-        if collate_registry.affect_arrays():
-            raise UnprovenError("default_collate_fn_map has been changed")
-        source = recognise(self._dataset, self._live, self._index)
-        pad = self._batcher.rules.pad
-        if pad is not None and hasattr(self._dataset, "__len__") and len(self._dataset):
-            with untouched_random_state():
-                if Walk((self._dataset[0],), pad, [0]).layout != source.layout:
-                    raise UnprovenError("pad= makes one field of a list of numbers")
-        return source
+        if self._batcher.collate_fn is None:
+            if collate_registry.affect_arrays():
+                raise UnprovenError("default_collate_fn_map has been changed")
+            return trace(self._dataset, self._index, pad=self._batcher.rules.pad)
+        try:
+            graph = trace(self._dataset, self._index, samples=True)
+        except UnprovenError as error:
+            raise UnprovenError(f"{_REAL_SAMPLES}; {error}") from None
+        if graph.saves < _LEAST_SAVING or observers:
+            raise UnprovenError(_REAL_SAMPLES)
+        graph.about += "; your collate_fn gets samples cut from it"
+        return graph
 
-    def read(
-        self, indices: Any, generator: torch.Generator = torch.default_generator, retry: bool = True
-    ) -> Any:
-        """`generator` stands in for the global one when a worker is being skipped."""
+    def read(self, indices: Any, context: Context | None = None, *, retry: bool = True) -> Any:
+        """`context` is a skipped worker's, whose generator stands in for the global one."""
+        context = context or self.context
         if has_torch_function_unary(None) and (device := default_device()):
-            return self._read_under(device, indices, generator)
-        source, drawn = self.source, type(indices) is Drawn
-        if drawn:
+            return self._read_under(device, indices, context)
+        rows: Rows | None
+        if type(indices) is Drawn:
             rows = indices[0]
-        elif source is not None:
-            indices = list(indices)
-            rows, source = self._as_rows(indices), self.source
-        if source is not None and rows is not None:
-            state = generator.get_state() if source.random else None
+        elif self.program is None:
+            return self._replay(indices, context)
+        else:
+            rows = self._as_rows(indices := list(indices))
+        if (program := self.program) is not None and rows is not None:
+            state = context.generator.get_state() if program.draws else None
+            self._batches += 1
             try:
-                if not self._fields:
-                    self._pack = packer_for(source.layout)
-                    self._fields = self._batcher.casters(source.layout)
-                columns = source.read(rows, generator)
-                fields = kernels.gather_each(self._fields, columns, Take, gather_field, rows)
-                return self._pack(fields)
-            except (StaleError, ReplayError) as error:
-                stale = isinstance(error, StaleError)
-            if state is not None:
-                generator.set_state(state)
-            if stale and self.trace() and retry:
-                return self.read(indices, generator, retry=False)
-        if drawn:
-            indices = rows.tolist()
-        if generator is torch.default_generator:
-            return self.read_samples(indices)
-        return self._per_sample_as_worker(indices, generator)
+                columns = program.read(rows, context)
+                if self._batcher.collate_fn is None:
+                    return self.deliver(program, columns, rows)
+            except (StaleError, ReplayError, BugError) as error:
+                if state is not None:
+                    context.generator.set_state(state)
+                if self._recover(error, retry=retry):
+                    return self.read(indices, context, retry=False)
+            else:
+                return self._batcher.collate(_cut(program.graph, columns, len(rows)))
+        return self._replay(indices, context)
 
-    def _read_under(self, device: torch.device, indices: Any, generator: torch.Generator) -> Any:
+    def deliver(self, program: Program, columns: list[Column], rows: Rows) -> Any:
+        """Applies the rules to what `program` has read."""
+        if not self._fields:
+            layout = collated(program.graph.layout)
+            self._pack, self._fields = packer_for(layout), self._batcher.casters(layout)
+        return self._pack(kernels.gather_each(self._fields, columns, Take, gather_field, rows))
+
+    def _recover(self, error: Exception, *, retry: bool) -> bool:
+        """Whether the batch should be tried whole once more."""
+        if isinstance(error, BugError):
+            self._give_up_after(error)
+            return False
+        self._replays += 1
+        if self._replays >= _LEAST_REPLAYS and 2 * self._replays > self._batches:
+            self.program, self.reason = None, "most batches had to be read per sample anyway"
+        elif isinstance(error, StaleError) and retry:
+            return self.trace()
+        self._batcher.notify(Replayed(str(error) or "the data set keeps changing"))
+        return False
+
+    def _give_up_after(self, bug: BugError) -> None:
+        if is_strict():
+            raise bug
+        self.program, self.reason = None, f"castwise met an error of its own: {bug}"
+        self._batcher.notify(Bug(str(bug)))
+
+    def _replay(self, indices: Any, context: Context) -> Any:
+        if type(indices) is Drawn:
+            indices = indices[0].tolist()
+        if context.generator is torch.default_generator:
+            return self.read_samples(indices)
+        with _as_worker(context.generator):
+            return self.read_samples(indices)
+
+    def _read_under(self, device: torch.device, indices: Any, context: Context) -> Any:
         """`device` is torch's default. Whole batches are made on the CPU, and then moved."""
         moved: set[Path] | None = set()  # The workers of a frozen reader would not see the device.
-        if self._live:
+        if not self._frozen:
             if type(indices) is Drawn:
                 indices = indices[0].tolist()
             moved = None
-            if self.source is not None and not self.source.random:  # Devices draw differently.
+            # Devices draw differently.
+            if self.program and not self.program.draws and self._batcher.collate_fn is None:
                 indices = list(indices)
                 moved = fields_to_move(self._dataset, indices, self._batcher.rules.pad)
         if moved is None:
             return self.read_samples(indices)
         with torch.device("cpu"):
-            batch = self.read(indices, generator)
+            batch = self.read(indices, context)
         return map_tensors(lambda field, path: field.to(device) if path in moved else field, batch)
 
     def _as_rows(self, indices: list[Any]) -> Rows | None:
@@ -143,51 +180,22 @@ class Reader:
             self.trace()
         return integers.pick(indices, None, index)
 
-    def _per_sample_as_worker(self, indices: Any, generator: torch.Generator) -> Any:
-        with untouched_random_state():
-            torch.default_generator.set_state(generator.get_state())
-            try:
-                return self.read_samples(indices)
-            finally:
-                generator.set_state(torch.default_generator.get_state())
 
-    def read_samples(self, indices: Any) -> Any:
-        """The batch as torch makes it, by the data set's own code."""
+def _cut(graph: Graph, columns: list[Any], count: int) -> list[Any]:
+    pack = packer_for(graph.layout)
+    samples = zip(*columns, strict=True) if columns else [()] * count
+    return list(samples if pack is tuple else map(pack, map(list, samples)))
+
+
+@contextlib.contextmanager
+def _as_worker(generator: torch.Generator) -> Iterator[None]:
+    """A worker also has one thread, and torch's sums depend on how many there are."""
+    threads = torch.get_num_threads()
+    with untouched_random_state():
+        torch.default_generator.set_state(generator.get_state())
+        torch.set_num_threads(1)
         try:
-            return self._collated(indices)
-        except Exception as error:
-            for observer in observers.values():
-                observer.failed(self._dataset, error)
-            raise
-
-    def _collated(self, indices: Any) -> Any:
-        dataset = self._dataset
-        if not self._batched:
-            (sample,) = _read_each(dataset, [indices])
-            if self._collate_fn is None:  # A Collate was asked for: the sample is a list of them.
-                return self._batcher.from_samples(sample, None)
-            where = Unbatched(indices) if self._collate_fn is default_convert else None
-            return self._batcher.from_output(self._collate_fn(sample), where)
-        if getattr(dataset, "__getitems__", None):
-            samples = dataset.__getitems__(indices)
-        else:
-            indices = indices if type(indices) is list else list(indices)
-            samples = _read_each(dataset, indices)
-        one_each = type(indices) is list and isinstance(samples, Sized)
-        known = indices if one_each and len(samples) == len(indices) else None
-        batch = self._batcher.collate(samples, known)
-        if self._collate_fn is None:
-            for observer in observers.values():
-                observer.collated(dataset, samples, batch)
-        return batch
-
-
-def _read_each(dataset: Any, indices: list[Any]) -> list[Any]:
-    samples = []
-    try:
-        for index in indices:
-            samples.append(dataset[index])
-    except Exception as error:
-        error.add_note(f"while reading sample {index_text(indices[len(samples)])}")
-        raise
-    return samples
+            yield
+        finally:
+            torch.set_num_threads(threads)
+            generator.set_state(torch.default_generator.get_state())

@@ -1,1 +1,5 @@
-"""Turns a data set into a graph, without running any of its code."""
+"""Turns a data set into a graph, by walking its `__getitem__` without running it."""
+
+from castwise._tracing.datasets import trace
+
+__all__ = ["trace"]

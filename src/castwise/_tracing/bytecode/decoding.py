@@ -13,7 +13,7 @@ from .model import Closure, RefusalError
 
 VERSION = sys.version_info[:2]
 # An opcode can keep its name and change its meaning, so each version is admitted once tested.
-KNOWN_VERSIONS = ((3, 11), (3, 12), (3, 13), (3, 14))
+KNOWN_VERSIONS = ((3, 11), (3, 12), (3, 13), (3, 14), (3, 15))
 
 UNBOUND: Any = object()
 
@@ -30,10 +30,12 @@ _ALIASES = {
     },
     "LOAD_FAST_BORROW_LOAD_FAST_BORROW": "LOAD_FAST_LOAD_FAST",
     "LOAD_SMALL_INT": "LOAD_CONST",
-    "POP_ITER": "POP_TOP",
     "RETURN_GENERATOR": "PUSH_NULL",  # Stands for the value sent in, which is popped next.
 }
-_COMMON_CONSTANTS = (AssertionError, NotImplementedError, tuple, all, any)
+_COMMON_CONSTANTS = (
+    *(AssertionError, NotImplementedError, tuple, all, any),
+    *(list, set, None, "", True, False, -1),  # Since 3.15.
+)
 _UNSUPPORTED_FLAGS = (
     inspect.CO_VARARGS | inspect.CO_VARKEYWORDS | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 )

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import itertools
+import operator
+import sys
 from typing import Any
 
 from .decoding import UNBOUND, VERSION, Instruction, decode
 from .model import Closure, Line, OwnCell, OwnDict, OwnList, RefusalError, Semantics, Stream
 
 _NULL: Any = object()  # The empty slot that CPython keeps beside a callable.
+_ITERATOR_SLOTS = 2 if VERSION >= (3, 15) else 1  # The second is for an index, and stays empty.
 RUNNING: Any = object()
 _DEFAULTS, _KEYWORD_DEFAULTS, _ANNOTATIONS, _CELLS = 1, 2, 4, 8
+_CONVERSIONS = (None, str, repr, ascii)
 
 
 class Frame:
@@ -33,10 +37,8 @@ class Frame:
         return Line(self.function.code, self.line_number, self.function.globals)
 
     def outcome_that_passes(self) -> bool | None:
-        """For the value being computed, if it is tested at once and its other outcome raises."""
-        at = self.position
-        while self.instructions[at].name == "NOP":
-            at += 1
+        """For the value being tested, if its other outcome raises."""
+        at = self.position - 1
         test = self.instructions[at]
         if test.name not in ("POP_JUMP_IF_TRUE", "POP_JUMP_IF_FALSE"):
             return None
@@ -53,6 +55,22 @@ class Frame:
             if any(word in op.name for word in ("RAISE", "RETURN", "JUMP", "FOR_ITER")):
                 return op.name == "RAISE_VARARGS"
         return False
+
+    def comprehension(self) -> tuple[Stream, int] | None:
+        """If a loop is starting whose body only appends one value: its stream, and its list.
+
+        The list is given by its place on the stack.
+        """
+        loop = self.instructions[self.position - 1]
+        if loop.name != "FOR_ITER":
+            return None
+        names = [
+            op.name for op in self.instructions[self.position : loop.value] if op.name != "NOP"
+        ]
+        branches = any("JUMP" in name or name == "FOR_ITER" for name in names[:-1])
+        if branches or names[-2:] != ["LIST_APPEND", "JUMP"]:
+            return None
+        return self.stack[-_ITERATOR_SLOTS], len(self.stack) - _ITERATOR_SLOTS - 1
 
     def _pop(self, count: int) -> list[Any]:
         start = len(self.stack) - count
@@ -169,7 +187,10 @@ class Frame:
         self.stack.append(self.semantics.operate("in", *self._pop(2)) != bool(op.arg))
 
     def op_UNARY_NEGATIVE(self, op: Instruction) -> None:
-        self.stack.append(self.semantics.negate(self.stack.pop()))
+        self.stack.append(self._call(operator.neg, self._pop(1), {}))
+
+    def op_UNARY_INVERT(self, op: Instruction) -> None:
+        self.stack.append(self._call(operator.invert, self._pop(1), {}))
 
     def op_UNARY_NOT(self, op: Instruction) -> None:
         self.stack.append(not self.semantics.truth(self.stack.pop()))
@@ -226,6 +247,52 @@ class Frame:
             raise RefusalError("unpacks the wrong number of values")
         self.stack.extend(reversed(values))
 
+    # Text
+
+    def op_FORMAT_VALUE(self, op: Instruction) -> None:
+        spec = self.stack.pop() if op.arg & 4 else ""
+        if op.arg & 3:
+            self.op_CONVERT_VALUE(op)
+        self.stack.append(self._call(format, [self.stack.pop(), spec], {}))
+
+    def op_CONVERT_VALUE(self, op: Instruction) -> None:
+        self.stack.append(self._call(_CONVERSIONS[op.arg & 3], self._pop(1), {}))
+
+    def op_FORMAT_SIMPLE(self, op: Instruction) -> None:
+        self.stack.append(self._call(format, [self.stack.pop(), ""], {}))
+
+    def op_FORMAT_WITH_SPEC(self, op: Instruction) -> None:
+        self.stack.append(self._call(format, self._pop(2), {}))
+
+    def op_BUILD_STRING(self, op: Instruction) -> None:
+        text, *others = self._pop(op.arg) or [""]
+        for other in others:
+            text = self.semantics.operate("+", text, other)
+        self.stack.append(text)
+
+    # `with` and `import`
+
+    def op_BEFORE_WITH(self, op: Instruction) -> None:
+        manager = self.stack.pop()
+        enter = self.semantics.attribute(manager, "__enter__")
+        self.stack.append(self.semantics.attribute(manager, "__exit__"))
+        self.stack.append(self._call(enter, [], {}))
+
+    def op_LOAD_SPECIAL(self, op: Instruction) -> None:
+        self.op_LOAD_METHOD(op._replace(value=("__enter__", "__exit__")[op.arg]))
+
+    def op_IMPORT_NAME(self, op: Instruction) -> None:
+        """Only of a module that is loaded, which makes it a look-up."""
+        level, names = self._pop(2)
+        if level or op.value not in sys.modules:
+            raise RefusalError("imports a module")
+        module = self.semantics.item(sys.modules, op.value)
+        package = op.value.partition(".")[0]
+        self.stack.append(module if names else self.semantics.item(sys.modules, package))
+
+    def op_IMPORT_FROM(self, op: Instruction) -> None:
+        self.stack.append(self.semantics.attribute(self.stack[-1], op.value))
+
     # Branches and loops
 
     def op_JUMP(self, op: Instruction) -> None:
@@ -261,9 +328,13 @@ class Frame:
 
     def op_GET_ITER(self, op: Instruction) -> None:
         self.stack.append(Stream(self.semantics.iterate(self.stack.pop())))
+        self.stack += [_NULL] * (_ITERATOR_SLOTS - 1)
+
+    def op_POP_ITER(self, op: Instruction) -> None:
+        self._pop(_ITERATOR_SLOTS)
 
     def op_FOR_ITER(self, op: Instruction) -> None:
-        value = next(self.semantics.iterate(self.stack[-1]), _NULL)
+        value = next(self.semantics.iterate(self.stack[-_ITERATOR_SLOTS]), _NULL)
         self.stack.append(value)
         if value is _NULL:
             self.position = op.value

@@ -17,10 +17,7 @@ _REASONS = {
     "STORE_GLOBAL": "assigns to a global variable",
     "RAISE_VARARGS": "raises an exception",
     "LOAD_ASSERTION_ERROR": "raises an exception",
-    "IMPORT_NAME": "imports a module",
     "CALL_FUNCTION_EX": "passes *args or **kwargs",
-    **dict.fromkeys(("BEFORE_WITH", "LOAD_SPECIAL"), "uses a with statement"),
-    **dict.fromkeys(("FORMAT_VALUE", "FORMAT_SIMPLE", "FORMAT_WITH_SPEC"), "formats a string"),
 }
 
 

@@ -1,0 +1,1 @@
+"""What a data set does to make a batch, as data. This package knows no loader and no bytecode."""

@@ -1,1 +1,0 @@
-"""One recogniser for each kind of data set that can be read a whole batch at a time."""

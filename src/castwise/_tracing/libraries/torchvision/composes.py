@@ -1,0 +1,198 @@
+"""Mixed execution: the user's code runs for real, and known transforms inside it run natively.
+
+A `Compose` may be anywhere: in an attribute, a global or a closure. So rather than find and change
+the user's objects, this stands in for the method of torchvision's class while a batch is read. It
+acts only on the reading thread.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import operator
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import torch
+
+from castwise._graph.guards import Guards
+from castwise._graph.images import Form, Kind, Run, Stage, UnfusedError, draw, single
+from castwise._provenance import is_shipped
+from castwise._tracing.images import trial
+from castwise._tracing.libraries.torchvision import transforms
+
+_METHODS = {transforms.V1: "__call__", transforms.V2: "forward"}
+_MOST_PLANS = 256
+_MOST_CHANGES = 8  # Planning costs as much as many samples, and some code edits its transforms.
+
+
+class _Plan(NamedTuple):
+    parts: list[Any]
+    run: Run | None
+    unchanged: Callable[[], bool]
+    changes: int
+
+
+class NativeRuns:
+    """The plans of one reader. `report` gets the names of the transforms of each new one."""
+
+    def __init__(self, report: Callable[[str], None]) -> None:
+        self.was_called = False
+        self._report = report
+        self._plans: dict[tuple[int, Kind], _Plan] = {}
+        self._seen: dict[int, Any] = {}
+
+    def apply(self, parts: list[Any], image: Any) -> Any:
+        """As `Compose` does, it reads the list as it goes."""
+        self.was_called = True
+        at = 0
+        while at < len(parts):
+            plan = self._plan(parts, at, image)
+            if plan and plan.run and (result := _natively(plan.run, image)) is not None:
+                image, at = result, at + len(plan.parts)
+            else:
+                image, at = parts[at](image), at + 1
+        return image
+
+    def _plan(self, parts: list[Any], at: int, image: Any) -> _Plan | None:
+        first = parts[at]
+        if id(first) not in self._seen:  # One that is made for each sample is never seen again.
+            if len(self._seen) >= _MOST_PLANS:
+                self._seen.clear()
+                self._plans.clear()
+            self._seen[id(first)] = first
+            return None
+        if (kind := single.kind_of(image)) is None:
+            return None
+        plan = self._plans.get(key := (id(first), kind))
+        if plan and plan.run is None:
+            return None
+        if plan and _starts_with(parts[at:], plan.parts) and plan.unchanged():
+            return plan
+        changes = plan.changes + 1 if plan else 0
+        plan = self._plans[key] = _longest(
+            parts[at:] if changes < _MOST_CHANGES else [], kind, changes
+        )
+        if plan.run:
+            self._report(repr(plan.run))
+        return plan
+
+
+def _starts_with(parts: list[Any], first: list[Any]) -> bool:
+    return len(parts) >= len(first) and all(map(operator.is_, parts, first))
+
+
+def _longest(parts: list[Any], kind: Kind, changes: int) -> _Plan:
+    """The most of the first `parts` whose result can be made just like torchvision's."""
+    guards, stages, ends = Guards(), list[Stage](), []
+    with contextlib.suppress(UnfusedError):
+        for part in parts:
+            stages += transforms.read(part, stages[-1].gives if stages else kind, guards)
+            ends.append(len(stages))
+    for count in range(len(ends), 0, -1):
+        with contextlib.suppress(UnfusedError):
+            run = Run(stages[: ends[count - 1]], kind)
+            if run.encoded and run.gives.is_exact and not run.writes:
+                trial.check(run)
+                return _Plan(parts[:count], run, guards.checker(), changes)
+    return _Plan([], None, bool, changes)
+
+
+def _natively(run: Run, image: Any) -> Any:
+    """None, with nothing drawn, if this image is left to torchvision."""
+    if run.takes.form is Form.PIL and getattr(image, "tile", None):
+        _load(run, image)
+    size, generator = single.size_of(image, run.takes), torch.default_generator
+    before = None if run.copies else generator.get_state()
+    if (drawn := draw([(run, [size])], 1, generator)) is None:
+        return None
+    if before is not None and (run.gives.form is not Form.PIL or drawn[0].shape_of(0)[1:] == size):
+        generator.set_state(before)  # The real result may be the image itself, or a view of it.
+        return None
+    return single.render(run, drawn[0], image)
+
+
+def _load(run: Run, image: Any) -> None:
+    """The transforms meet a damaged file's error where they would have, after their draws."""
+    try:
+        image.load()
+    except Exception as error:
+
+        def fail(error: Exception = error) -> None:
+            raise error
+
+        image.load = fail  # A second attempt might hand over half an image.
+        try:
+            run.twin(image)
+        finally:
+            del image.load
+        raise
+
+
+_reading = threading.local()
+_lock = threading.Lock()
+_readers = 0
+_originals: list[tuple[type, str, Any]] = []
+
+
+@contextlib.contextmanager
+def natively(runs: NativeRuns) -> Iterator[None]:
+    global _readers
+    with _lock:
+        if not _readers:
+            _stand_in()
+        _readers += 1
+    outer, _reading.runs = getattr(_reading, "runs", None), runs
+    try:
+        yield
+    finally:
+        _reading.runs = outer
+        with _lock:
+            _readers -= 1
+            if not _readers:
+                _step_aside()
+
+
+def _after_fork() -> None:
+    """Another thread may have held the lock."""
+    global _lock
+    _lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+def is_in_use() -> bool:
+    return transforms.V1 in sys.modules
+
+
+def _stand_in() -> None:
+    for module, name in _METHODS.items():
+        cls: Any = getattr(sys.modules.get(module), "Compose", object)
+        original = vars(cls).get(name)
+        if is_shipped(original) and getattr(original, "__qualname__", "") == f"Compose.{name}":
+            _originals.append((cls, name, original))
+            setattr(cls, name, _in_place_of(original))
+
+
+def _step_aside() -> None:
+    while _originals:
+        cls, name, original = _originals.pop()
+        if vars(cls).get(name) is _in_place_of(original):
+            setattr(cls, name, original)
+
+
+@functools.cache
+def _in_place_of(original: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(original)
+    def call(self: Any, *images: Any, **named: Any) -> Any:
+        runs, parts = getattr(_reading, "runs", None), vars(self).get("transforms")
+        if runs is None or named or len(images) != 1 or type(parts) is not list:
+            return original(self, *images, **named)
+        return runs.apply(self.transforms, *images)
+
+    return call
