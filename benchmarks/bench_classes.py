@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch.utils.data import Dataset
 
 import castwise
@@ -32,6 +33,19 @@ class Columns(Dataset):
 class OwnCasts(Columns):
     def __getitem__(self, i):
         return torch.tensor(self.x[i], dtype=torch.float32), int(self.y[i])
+
+
+class Computed(Dataset):
+    def __init__(self, table):
+        self.x = torch.tensor(table, dtype=torch.float32)
+        self.kind, self.y = torch.randint(5, (len(table),)), torch.randint(2, (len(table),))
+
+    def __len__(self):
+        return len(self.x)
+
+    def __getitem__(self, i):
+        numbers = self.x[i].div(3).clamp(-1, 1)
+        return torch.cat([numbers, F.one_hot(self.kind[i], 5).float()]), self.y[i]
 
 
 class Windows(Dataset):
@@ -68,6 +82,8 @@ def workloads() -> Iterator[Workload]:
     yield Workload(name, ROWS, _contenders(Columns(table)), {"torch": 25}, rounds=5)
     name = "a class with its own casts, 100,000 x 14 float64, batch 128"
     yield Workload(name, ROWS, _contenders(OwnCasts(table)), rounds=3)
+    name = "a class with div, clamp, cat and one_hot, 100,000 x 14, batch 128"
+    yield Workload(name, ROWS, _contenders(Computed(table)), {"torch": 20}, rounds=3)
     with tempfile.TemporaryDirectory() as folder:
         windows = Windows(_memory_map(Path(folder, "series"), 30_000), WINDOW)
         name = f"windows of {WINDOW} x {CHANNELS} float64 over a memory map, batch 128"

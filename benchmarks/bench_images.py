@@ -1,6 +1,7 @@
 """CIFAR-10 and MNIST through torchvision's classes, against torch's loader and batching by hand."""
 
 import pickle
+import random
 import struct
 import tempfile
 from collections.abc import Callable, Iterator
@@ -10,6 +11,8 @@ from unittest import mock
 
 import numpy as np
 import torch
+from PIL import Image
+from torch.utils.data import default_collate
 from torchvision import datasets
 from torchvision import transforms as v1
 from torchvision.transforms import v2
@@ -19,6 +22,7 @@ from benchmarks.harness import Workload, drain
 
 BATCH = 128
 SAMPLES = 20_000  # Far more than the caches hold, and few enough for torch to finish.
+FEWER = 10_000
 MEAN, STD = (0.4914, 0.4822, 0.4465), (0.247, 0.2435, 0.2616)
 
 
@@ -26,9 +30,9 @@ def _noise(*shape: int) -> np.ndarray:
     return np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
 
 
-def _cifar(transform: Any) -> datasets.CIFAR10:
+def _cifar(transform: Any, samples: int = SAMPLES) -> datasets.CIFAR10:
     files = datasets.CIFAR10.train_list
-    each = SAMPLES // len(files)
+    each = samples // len(files)
     batch = pickle.dumps({"data": _noise(each, 3072), "labels": (_noise(each) % 10).tolist()})
     with tempfile.TemporaryDirectory() as root:
         folder = Path(root, datasets.CIFAR10.base_folder)
@@ -66,16 +70,34 @@ def _by_hand(dataset: datasets.CIFAR10) -> Callable[[], None]:
     return lambda: drain(batches())
 
 
-def _workload(name: str, dataset: Any, goals: dict[str, float], rounds: int = 3) -> Workload:
+def _workload(
+    name: str, dataset: Any, goals: dict[str, float], rounds: int = 3, **options: Any
+) -> Workload:
     contenders: dict[str, Callable[[], object]] = {}
     for library, cls in (("castwise", castwise.DataLoader), ("torch", torch.utils.data.DataLoader)):
         for workers in (0, 2):
-            loader = cls(dataset, batch_size=BATCH, shuffle=True, num_workers=workers)
+            loader = cls(dataset, batch_size=BATCH, shuffle=True, num_workers=workers, **options)
             next(iter(loader))
             contenders[f"{library}, {workers} workers"] = lambda loader=loader: drain(loader)
     if "by hand" in goals:
         contenders["by hand"] = _by_hand(dataset)
     return Workload(name, len(dataset), contenders, goals, rounds)
+
+
+class _NoisyLabels:
+    """Side effects and draws of its own, so that it cannot be traced."""
+
+    def __init__(self, dataset: datasets.CIFAR10) -> None:
+        self.images, self.labels, self.transform = dataset.data, dataset.targets, dataset.transform
+        self.reads = 0
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, index: int) -> tuple[Any, int]:
+        self.reads += 1
+        label = random.randrange(10) if random.random() < 0.1 else self.labels[index]
+        return self.transform(Image.fromarray(self.images[index])), label
 
 
 def workloads() -> Iterator[Workload]:
@@ -87,6 +109,27 @@ def workloads() -> Iterator[Workload]:
     yield _workload(
         "CIFAR10, crop + flip + ToTensor + Normalize", _cifar(augmented), {"torch": 100.0}
     )
+
+    moves = augmented.transforms[:2]
+    recipes = {
+        "crop + flip + RandomErasing": ([*moves, *plain, v1.RandomErasing()], 50),
+        "crop + flip + ColorJitter": ([*moves, v1.ColorJitter(0.4, 0.4, 0.4), *plain], 25),
+        "RandomRotation(15)": ([v1.RandomRotation(15), *plain], 25),
+        "Resize(64)": ([v1.Resize(64), *plain], 15),
+        "crop + flip + TrivialAugmentWide": ([*moves, v1.TrivialAugmentWide(), *plain], 1.5),
+    }
+    for name, (steps, goal) in recipes.items():
+        yield _workload(f"CIFAR10, {name}", _cifar(v1.Compose(steps), FEWER), {"torch": goal})
+
+    mix_up = v2.MixUp(num_classes=10)
+    yield _workload(
+        "CIFAR10, crop + flip, MixUp as collate_fn",
+        _cifar(augmented, FEWER),
+        {"torch": 8},
+        collate_fn=lambda samples: mix_up(*default_collate(samples)),
+    )
+    noisy = _NoisyLabels(_cifar(augmented, FEWER))
+    yield _workload("CIFAR10, crop + flip in a class with side effects", noisy, {"torch": 3})
 
     digits = v2.Compose([v2.ToImage(), v2.ToDtype(torch.float32, scale=True)])
     yield _workload("MNIST, ToImage + ToDtype", _mnist(digits), {})

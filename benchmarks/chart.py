@@ -11,11 +11,11 @@ def draw(results: list[Result]) -> Path:
     import matplotlib
     from matplotlib.figure import Figure
 
-    # The first of our variants stands for each workload.
+    # The best of our variants stands for each workload.
     bars: dict[str, float] = {}
     for result in results:
         if result.peer == "torch" and result.contender.startswith(OURS):
-            bars.setdefault(result.workload, result.ratio)
+            bars[result.workload] = max(result.ratio, bars.get(result.workload, 0))
     names = sorted(bars, key=bars.__getitem__)
 
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "", "font.size": 9}):

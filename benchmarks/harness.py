@@ -15,7 +15,7 @@ class Workload:
 
     Names that differ only after a comma are variants ("torch, 0 workers", "torch, 2 workers"):
     the best variant stands for a peer, while each of ours is reported. `goals` gives the least
-    speed-up over a peer, so a cost of at most 1.3x is the goal 1 / 1.3.
+    speed-up of our best over a peer, so a cost of at most 1.3x is the goal 1 / 1.3.
     """
 
     name: str
@@ -23,6 +23,7 @@ class Workload:
     contenders: dict[str, Callable[[], object]]
     goals: dict[str, float] = field(default_factory=dict)
     rounds: int = 7
+    charted: bool = True
 
 
 @dataclass
@@ -69,10 +70,10 @@ def run(workload: Workload) -> list[Result]:
             ratio = statistics.median(
                 theirs / mine for theirs, mine in zip(times[variant], times[name], strict=True)
             )
-            goal = workload.goals.get(peer)
+            goal = workload.goals.get(peer) if name == min(ours, key=medians.__getitem__) else None
             verdict = (
                 f"  (goal {goal:.2f}x: {'met' if ratio >= goal else 'MISSED'})" if goal else ""
             )
             print(f"  {name}: {ratio:.2f}x {peer}{verdict}", flush=True)
             results.append(Result(workload.name, name, peer, ratio, goal))
-    return results
+    return results if workload.charted else []

@@ -24,7 +24,9 @@ SIGNATURES = {
     "dtype": "(spec, dialect=None)",
     "policy": "(*, float=None, int=None, warn=None)",
 }
-LOADER_OPTIONS = "dtypes=None, model=None, loss=None, pad=None, lossy='raise', device=None"
+LOADER_OPTIONS = (
+    "dtypes=None, model=None, loss=None, pad=None, lossy='raise', device=None, cache=None"
+)
 
 # Each class's base, and the public attributes that it adds.
 CLASSES = {

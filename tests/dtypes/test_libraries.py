@@ -110,6 +110,7 @@ def test_torch_attributes_methods_and_classes():
         _ = dtype("float8_e3m4").torch
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="torch 2.16 has no TorchScript")
 @pytest.mark.filterwarnings("ignore:.*deprecated")
 @pytest.mark.parametrize("each", [*CLASSIC, dtype("bfloat16")])
 def test_a_traced_graph(each):

@@ -42,6 +42,8 @@ class Replayed(NamedTuple):
     """A batch that was to be read whole was read per sample after all."""
 
     reason: str
+    is_final: bool = False
+    """So many were that the rest of the epoch is read per sample."""
 
 
 class Fused(NamedTuple):
@@ -66,6 +68,7 @@ class Reporter:
         """The latest word on each field."""
         self.replays = 0
         self.latest_replay = ""
+        self.gave_up = False
         self.fused: dict[str, None] = {}
         self.bug = ""
         """The first one."""
@@ -77,6 +80,7 @@ class Reporter:
         elif isinstance(notice, Replayed):
             self.replays += 1
             self.latest_replay = notice.reason
+            self.gave_up |= notice.is_final
         elif isinstance(notice, Fused):
             self.fused[notice.transforms] = None
         elif isinstance(notice, Bug):

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from castwise._casting import messages, nested
+from castwise._casting.checks import name_of
 from castwise._casting.native import DTYPES, Form, kernels
 from castwise._casting.nested import RaggedError, Survey
 from castwise._casting.promotion import promote
@@ -19,6 +20,13 @@ from castwise._collating.locations import Indices, at_sample, sample_name
 
 # Python's interface takes longer to open a tensor than torch.stack takes to copy one this small.
 _SMALL_TENSOR_BYTES = 8 * 1024
+_NAMES = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
+_NUMBERS: dict[type, torch.dtype] = {
+    bool: torch.bool,
+    int: torch.int64,
+    float: torch.float64,
+    **{np.dtype(name).type: getattr(torch, name) for name in _NAMES},
+}
 
 
 def stack_field(field: FieldCaster, values: tuple[Any, ...], indices: Indices) -> Any:
@@ -61,19 +69,38 @@ def _stack_by_library(values: tuple[Any, ...]) -> torch.Tensor | None:
     """Uncast, where torch or NumPy surely loses nothing: GPU tensors, say, or ints among floats."""
     types, first = set(map(type, values)), values[0]
     try:
-        if types == {int, float}:
-            numbers = np.array(values, dtype=np.float64)
-            return None if (np.abs(numbers) >= 2**53).any() else torch.from_numpy(numbers)
+        if len(types) > 1 and types <= _NUMBERS.keys():
+            return _join_numbers(values, promote({_NUMBERS[cls] for cls in types}))
         if types == {np.ndarray} and first.size:
             dtypes = {value.dtype for value in values}
             if len(dtypes) == 1 or all(dtype.kind == "f" for dtype in dtypes):
                 return to_tensor(np.stack(values))
         dense = isinstance(first, torch.Tensor) and first.layout == torch.strided
-        if dense and not first.is_nested and len({value.dtype for value in values}) == 1:
-            return torch.stack(values)
+        if dense and not first.is_nested:
+            dtypes = {value.dtype for value in values}
+            return torch.stack(values) if len(dtypes) == 1 else _join_tensors(values, dtypes)
     except (AttributeError, OverflowError, RuntimeError, TypeError, ValueError):
         pass  # The careful way says what is wrong.
     return None
+
+
+def _join_numbers(values: tuple[Any, ...], dtype: torch.dtype) -> torch.Tensor | None:
+    return _if_exact(torch.from_numpy(np.array(values, dtype=name_of(dtype))))
+
+
+def _join_tensors(values: tuple[Any, ...], dtypes: set[Any]) -> torch.Tensor | None:
+    if not dtypes.issubset(_NUMBERS.values()) or not values[0].numel():
+        return None
+    # Torch promotes too, but to float32 where an integer needs more.
+    dtype = promote(dtypes)
+    return _if_exact(torch.stack((values[0].to(dtype), *values[1:])))
+
+
+def _if_exact(joined: torch.Tensor) -> torch.Tensor | None:
+    """Only a 64-bit integer among floats can have been rounded."""
+    if joined.dtype is torch.float64 and (joined.abs() >= 2**53).any():
+        return None
+    return joined
 
 
 def _pad_natively(field: FieldCaster, values: tuple[Any, ...]) -> torch.Tensor | None:

@@ -14,6 +14,7 @@ import torch
 from torch.utils.data import DataLoader
 
 from castwise._casting.memory import pinned
+from castwise._loading.background import Threads
 from castwise._loading.pinning import PinningThread
 from castwise._loading.reader import Reader
 from castwise._loading.samplers import Order
@@ -98,7 +99,6 @@ def may_skip_workers(loader: DataLoader[Any], reader: Reader) -> bool:
     return not (
         reader.program is None
         or reader.program.graph.asks_about_process
-        or reader.program.graph.reads_files
         or reader.has_collate_fn
         or loader.worker_init_fn is not None
         or loader.persistent_workers
@@ -124,22 +124,28 @@ def _in_place_of_workers(
     generators = [torch.Generator().manual_seed(seed + i) for i in range(loader.num_workers)]
     contexts = [reader.context._replace(generator=generator) for generator in generators]
     tasks: Iterator[Callable[[], Any]]
-    tasks = map(partial, itertools.repeat(reader.read), iter(order), itertools.cycle(contexts))
-    if pin:
-        tasks = map(PinningThread().start, tasks)
+    threads = Threads(reader, contexts, pin=pin) if reader.reads_files else None
+    if threads:
+        tasks = map(threads.start, iter(order), itertools.cycle(contexts))
+    else:
+        tasks = map(partial, itertools.repeat(reader.read), iter(order), itertools.cycle(contexts))
+        tasks = map(PinningThread().start, tasks) if pin else tasks
     ahead = deque(itertools.islice(tasks, loader.num_workers * (loader.prefetch_factor or 1)))
     lock = threading.Lock()
 
     def advance() -> Any:
         with lock:
             if not ahead:
+                if threads:
+                    threads.stop()
                 raise StopIteration
             if (following := next(tasks, None)) is not None:
                 ahead.append(following)
             task = ahead.popleft()
         return task()
 
-    return Epoch(advance, order)
+    epoch = Epoch(advance, order)
+    return epoch.map(pinned) if pin and threads else epoch
 
 
 def as_is(batch: Any) -> Any:

@@ -12,6 +12,7 @@ from castwise import _needs, _pickles
 from castwise._casting.messages import Lossy
 from castwise._collating.collate import collate_over, parse_options, state_of
 from castwise._loading import description, devices, epochs, options, paths
+from castwise._loading.cache import parse as parse_budget
 from castwise._loading.epochs import Epoch
 from castwise._loading.preview import NoPreviewError, Preview
 from castwise._loading.state import LoaderState
@@ -34,6 +35,7 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
         pad: A fill value, or one for each field, with which to pad the first axis on the right.
         lossy: What to do about a cast that would damage a value: "raise", "warn" or "ignore".
         device: Each tensor is delivered on this device, after its checks.
+        cache: A budget of memory for decoded image files, in bytes or as in "8GB".
 
     The other arguments are those of `torch.utils.data.DataLoader`.
     """
@@ -71,6 +73,7 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
         pad: Any = None,
         lossy: Lossy = "raise",
         device: torch.device | str | int | None = None,
+        cache: int | str | None = None,
     ) -> None:
         if frames.is_frame(dataset):
             raise TypeError(
@@ -88,8 +91,10 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
             pad=pad,
             lossy=lossy,
             device=device,
+            cache=cache,
         )
         devices.chosen(self)
+        parse_budget(options.given(self, "cache"))
         super().__init__(
             dataset,
             batch_size,
@@ -175,8 +180,8 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
         notes[:0] = needs.notes if needs else ()
         if device := devices.chosen(self):
             notes.append(f"Batches are delivered on the device {device}.")
-        path = paths.describe(self, preview.reader)
-        notes += paths.notes(state.reporter, preview.reporter)
+        path = paths.describe(self, state, preview.reader)
+        notes += paths.notes(self, state, preview)
         return description.describe(seen.fields.values(), path, notes)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.overrides import has_torch_function_unary
@@ -21,6 +21,7 @@ from castwise._graph import integers
 from castwise._graph.errors import BugError, ReplayError, StaleError, UnprovenError, is_strict
 from castwise._graph.lowering import Program
 from castwise._graph.nodes import Context, Graph
+from castwise._loading.cache import Cache
 from castwise._loading.default_device import fields_to_move
 from castwise._loading.sample_reader import SampleReader
 from castwise._loading.samplers import Drawn
@@ -32,6 +33,14 @@ from castwise._trees import Pack, Path, collated, map_tensors, packer_for
 _REAL_SAMPLES = "your collate_fn gets real samples"
 _LEAST_SAVING = 2  # Microseconds a sample, for which it pays to cut a batch into samples.
 _LEAST_REPLAYS = 8
+
+
+class WholeBatch(NamedTuple):
+    """What a program has read, before the rules apply."""
+
+    program: Program
+    columns: list[Column]
+    rows: Rows
 
 
 class Reader:
@@ -47,13 +56,12 @@ class Reader:
         *,
         batched: bool,
         frozen: bool = False,
-        cache: Any = None,
     ) -> None:
         self.program: Program | None = None
         self.reason = ""
         """Why there is no program."""
         self.read_samples = SampleReader(dataset, batcher, batched=batched).read
-        self.context = Context(torch.default_generator, cache)
+        self.context = Context(torch.default_generator)
         self.has_collate_fn = batcher.collate_fn is not None
         self._dataset = dataset
         self._batcher = batcher
@@ -63,6 +71,13 @@ class Reader:
         self._pack: Pack = list
         self._index: Any = 0
         self._batches = self._replays = 0
+
+    @property
+    def reads_files(self) -> bool:
+        return self.program is not None and self.program.graph.reads_files
+
+    def use(self, cache: Cache | None) -> None:
+        self.context = self.context._replace(cache=cache and cache.pixels)
 
     def trace(self) -> bool:
         """Whether batches can be read whole."""
@@ -120,6 +135,21 @@ class Reader:
                 return self._batcher.collate(_cut(program.graph, columns, len(rows)))
         return self._replay(indices, context)
 
+    def read_whole(self, indices: Any, context: Context) -> WholeBatch | None:
+        """The part of `read` that any thread may do. On None or an error, `read` must do it all."""
+        program = self.program
+        rows: Rows | None
+        if type(indices) is Drawn:
+            rows = indices[0]
+        else:
+            index = integers.example(indices)
+            rows = integers.pick(indices, None, index) if type(index) is type(self._index) else None
+        if program is None or rows is None:
+            return None
+        batch = WholeBatch(program, program.read(rows, context), rows)
+        self._batches += 1
+        return batch
+
     def deliver(self, program: Program, columns: list[Column], rows: Rows) -> Any:
         """Applies the rules to what `program` has read."""
         if not self._fields:
@@ -137,7 +167,8 @@ class Reader:
             self.program, self.reason = None, "most batches had to be read per sample anyway"
         elif isinstance(error, StaleError) and retry:
             return self.trace()
-        self._batcher.notify(Replayed(str(error) or "the data set keeps changing"))
+        reason = str(error) or "the data set keeps changing"
+        self._batcher.notify(Replayed(reason, is_final=self.program is None))
         return False
 
     def _give_up_after(self, bug: BugError) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 
 from torch.utils.data import default_convert
 
+from castwise._callers import package_of
 from castwise._collating.batcher import Batcher
 from castwise._collating.locations import Unbatched, index_text
 from castwise._collating.notices import Fused
@@ -82,17 +83,13 @@ def _read_each(dataset: Any, indices: list[Any]) -> list[Any]:
 
 
 def _name_the_file(error: Exception) -> None:
-    """Pillow does not say which file is damaged, but the image that it was reading knows."""
+    """Pillow does not say which file is damaged, but the calls that were reading it know."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    if package_of(frames[-1]) != "PIL":
+        return
     image_file = getattr(sys.modules.get("PIL.ImageFile"), "ImageFile", ())
-    for frame, _ in traceback.walk_tb(error.__traceback__):
-        if isinstance(image := frame.f_locals.get("self"), image_file):
-            own = vars(image)
-            files = (own.get("fp"), own.get("_fp"))
-            names = [own.get("filename"), *(_name_of(file) for file in files)]
-            if name := next(filter(None, names), None):
-                error.add_note(f"while decoding {str(name)!r}")
-                return
-
-
-def _name_of(file: Any) -> Any:
-    return file.name if isinstance(file, io.BufferedReader) else None
+    for value in (value for frame in reversed(frames) for value in frame.f_locals.values()):
+        name = value.name if type(value) is io.BufferedReader else None
+        if name := name or (issubclass(type(value), image_file) and vars(value).get("filename")):
+            error.add_note(f"while decoding {str(name)!r}")
+            return

@@ -47,7 +47,7 @@ class Order:
         if self._batched and _is_stock(batches, BatchSampler):
             inner = batches.sampler
             if type(inner) in _RUNS and _is_stock(inner, type(inner)) and _yields_ints(inner):
-                return _batches(_RUNS[type(inner)](inner), batches.batch_size, batches.drop_last)
+                return _batches(_RUNS[type(inner)](inner), batches)
         indices: Iterator[Any] = iter(batches)
         return indices
 
@@ -62,18 +62,24 @@ def _yields_ints(sampler: Any) -> bool:
     return type(sampler.indices) in (list, tuple) and set(map(type, sampler.indices)) == {int}
 
 
-def _batches(runs: Iterator[Rows], size: int, drop_last: bool) -> Iterator[Drawn]:
+def _batches(runs: Iterator[Rows], sampler: BatchSampler) -> Iterator[Drawn]:
     """A run is drawn only when a batch needs it, so that breaking early draws what torch does."""
+    size, drop_last = sampler.batch_size, sampler.drop_last
     left = np.empty(0, dtype=np.int64)
     for run in runs:
-        if len(left):
-            run = np.concatenate([left, run])
-        whole = len(run) - len(run) % size
-        if whole:
-            yield from map(Drawn, zip(run[:whole].reshape(-1, size)))
-        left = run[whole:].copy()
-        del run  # Before the next is drawn.
-    if len(left) and not drop_last:
+        left = np.concatenate([left, run]) if len(left) else run
+        del run
+        while len(left) >= size > 0:
+            used, whole = 0, len(left) - len(left) % size
+            for batch in map(Drawn, zip(left[:whole].reshape(-1, size))):
+                yield batch
+                used += size
+                if sampler.batch_size != size and not drop_last:  # Torch asks again only then.
+                    break
+            left, size = left[used:], size if drop_last else sampler.batch_size
+            del batch
+        left = left.copy()  # So that this run is freed before the next is drawn.
+    if len(left) and size > 0 and not drop_last:
         yield Drawn([left])
 
 

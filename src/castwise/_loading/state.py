@@ -12,6 +12,7 @@ from castwise import _needs, _pickles
 from castwise._collating.batcher import CollateFn
 from castwise._collating.rules import Rules
 from castwise._collating.state import CollateState
+from castwise._loading.cache import Cache
 from castwise._loading.preview import NoPreviewError, Preview
 
 
@@ -26,6 +27,11 @@ class LoaderState(CollateState):
         self.loader = weakref.ref(loader)
         self.awaits_batch = False
         """No sample could be read ahead, so the model is probed with the first real batch."""
+        self.cache: Cache | None = None
+        """Made when an epoch first has a use for it."""
+        self.has_warned_of_cache = False
+        self.tracing_pays = True
+        """Whether the last trace saved more than it cost, even on a handful of samples."""
         self._fingerprint: Hashable = None
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -18,6 +18,7 @@ from castwise._casting.memory import default_device
 from castwise._collating.batcher import Batcher
 from castwise._collating.notices import Notice, Notify
 from castwise._errors import CastError
+from castwise._loading.cache import Cache
 from castwise._loading.epochs import Epoch, as_is, iterator_attribute
 from castwise._loading.reader import Reader
 from castwise._loading.samplers import Order
@@ -76,8 +77,11 @@ class _InnerCollate(_Sender):
 class _InnerDataset(_Sender):
     """The inner loader's data set, whose items are whole batches of the user's."""
 
-    def __init__(self, loader: DataLoader[Any], batcher: Batcher) -> None:
+    def __init__(
+        self, loader: DataLoader[Any], batcher: Batcher, cache: Cache | None = None
+    ) -> None:
         super().__init__(batcher)
+        self._cache = cache
         self.dataset = loader.dataset
         self._batched = loader.batch_sampler is not None
 
@@ -85,6 +89,7 @@ class _InnerDataset(_Sender):
     def _reader(self) -> Reader:
         """Built on first use, because `worker_init_fn` may replace the arrays."""
         reader = Reader(self.dataset, self._batcher, batched=self._batched)
+        reader.use(self._cache)
         with warnings.catch_warnings(action="ignore"):  # The parent has given them.
             reader.trace()
         return reader
@@ -130,14 +135,22 @@ def is_read_by_torch(dataset: object) -> bool:
 class InnerLoader:
     """Torch's own. It lives as long as its workers should: one epoch, unless they persist."""
 
-    def __init__(self, loader: DataLoader[Any], batcher: Batcher, order: Order, *, pin: bool):
+    def __init__(
+        self,
+        loader: DataLoader[Any],
+        batcher: Batcher,
+        order: Order,
+        cache: Cache | None,
+        *,
+        pin: bool,
+    ):
         self.made_for = (batcher.rules, batcher.collate_fn)
         self._lock = threading.Lock()  # Torch's iterator loses batches if threads share it.
         names = _SHARED_OPTIONS + (_WORKER_OPTIONS if loader.num_workers else ())
         options: dict[str, Any] = {name: getattr(loader, name) for name in names}
         dataset: Any = loader.dataset
         if not is_read_by_torch(dataset):
-            dataset = _InnerDataset(loader, batcher)
+            dataset = _InnerDataset(loader, batcher, cache)
             start = partial(_start_worker, loader.worker_init_fn)
             options.update(batch_size=None, sampler=order, collate_fn=as_is, worker_init_fn=start)
         else:
