@@ -184,8 +184,8 @@ def test_a_rebuilt_loader_has_the_device_that_it_was_given_and_no_other(given, i
     class Watching(Classifier):
         def predict_dataloader(self):
             if given:
-                return castwise.DataLoader(raw(), 8, device="meta")
-            loader = castwise.DataLoader(raw(), 8)
+                return castwise.DataLoader(raw(), batch_size=8, device="meta")
+            loader = castwise.DataLoader(raw(), batch_size=8)
             loader.device = "meta"  # The user's own note.
             return loader
 
