@@ -15,7 +15,7 @@ torch.manual_seed(0)
 data = ArrayDataset.from_frame(load_diabetes(as_frame=True).frame, target="target")
 model = nn.Sequential(nn.BatchNorm1d(10), nn.Linear(10, 1))
 criterion = nn.MSELoss()
-loader = DataLoader(data, 64, shuffle=True, model=model, loss=criterion)
+loader = DataLoader(data, 64, shuffle=True, model=model, loss=criterion, reshape=True)
 print(loader.describe())
 
 optimizer = torch.optim.Adam(model.parameters(), lr=0.3)
@@ -25,6 +25,6 @@ for _ in range(100):
         criterion(model(x), y).backward()
         optimizer.step()
 
-x, y = next(iter(DataLoader(data, len(data), model=model.eval(), loss=criterion)))
+x, y = next(iter(DataLoader(data, len(data), model=model.eval(), loss=criterion, reshape=True)))
 with torch.no_grad():
     print(f"R² on the training data: {r2_score(y, model(x)):.3f}")

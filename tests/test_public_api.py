@@ -25,7 +25,8 @@ SIGNATURES = {
     "policy": "(*, float=None, int=None, warn=None)",
 }
 LOADER_OPTIONS = (
-    "dtypes=None, model=None, loss=None, pad=None, lossy='raise', device=None, cache=None"
+    "dtypes=None, model=None, loss=None, pad=None, lossy='raise', "
+    "inputs=None, target=None, reshape=None, device=None, cache=None"
 )
 
 # Each class's base, and the public attributes that it adds.

@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import importlib
 import math
+import sys
 from typing import Any
 
 import torch
@@ -100,3 +101,40 @@ def v2_kernels(functional: Any) -> dict[type, Any] | None:
         return {}
     registry = getattr(dispatch, "__globals__", {}).get("_KERNEL_REGISTRY")
     return None if registry is None else registry.get(functional, {})
+
+
+MODULE_REGISTRIES = ("_parameters", "_buffers", "_modules")
+"""The dicts in which a module keeps its parts."""
+
+
+def knows_module(module: torch.nn.Module) -> bool:
+    """Whether the names here cover this module. If not, a copy of it might run the user's hooks."""
+    names = (*MODULE_REGISTRIES, MODULE_CALL, "_forward_pre_hooks", "_forward_hooks")
+    return all(hasattr(module, name) for name in names)
+
+
+def holds_hooks(attribute: str, value: object) -> bool:
+    return attribute.startswith("_") and attribute.endswith("_hooks") and isinstance(value, dict)
+
+
+def input_hooks(module: torch.nn.Module) -> list[Any]:
+    """The hooks that run before `forward`, apart from the one that fills a lazy layer."""
+    hooks = module._forward_pre_hooks.values()
+    return [hook for hook in hooks if getattr(hook, "__name__", "") != "_infer_parameters"]
+
+
+def is_batch_norm(module: torch.nn.Module) -> bool:
+    public = (torch.nn.BatchNorm1d, torch.nn.BatchNorm2d, torch.nn.BatchNorm3d)
+    base = getattr(torch.nn.modules.batchnorm, "_BatchNorm", (*public, torch.nn.SyncBatchNorm))
+    return isinstance(module, base)
+
+
+def uncompiled(module: torch.nn.Module) -> torch.nn.Module | None:
+    """The module that `torch.compile` has wrapped in this one, if any."""
+    wrapper = getattr(sys.modules.get("torch._dynamo"), "OptimizedModule", ())
+    return getattr(module, "_orig_mod", None) if isinstance(module, wrapper) else None
+
+
+def may_have_compiled() -> bool:
+    """Asking torch's compiler anything would import it, which takes seconds."""
+    return "torch._dynamo" in sys.modules

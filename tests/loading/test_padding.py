@@ -93,7 +93,7 @@ def test_misuse():
     with pytest.raises(TypeError, match="pad= takes a number"):
         Collate(pad="0")
     with pytest.raises(ValueError, match=r"""pad= has the key 'idz'.* fields are \["ids"\]"""):
-        Collate(pad={"idz": 0})([{"ids": [1]}, {"ids": [1, 2]}])
+        next(iter(DataLoader([{"ids": [1]}, {"ids": [1, 2]}], 2, pad={"idz": 0})))
     with pytest.raises(ValueError, match=r"\(1, 3\).*\(2, 2\).*\npad= pads the first axis only"):
         Collate(pad=0)([np.ones((2, 2)), np.ones((1, 3))])
 

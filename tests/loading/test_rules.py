@@ -198,13 +198,13 @@ def test_describe_lists_fields_and_path_and_draws_nothing():
         def __getitem__(self, index):
             return {"x": np.random.rand(3), "y": torch.rand(()), "name": "a"}
 
-    loader = DataLoader(Noisy(range(9)), 4, shuffle=True, dtypes={"y": "int64"})
+    loader = DataLoader(Noisy(range(9)), 4, shuffle=True, dtypes={"y": "float16"})
     torch_state, numpy_state = torch.get_rng_state(), np.random.get_state()[1:3]
     lines = loader.describe().splitlines()
     assert lines[:4] == [
         "field     shape   source   delivered  why",
         '["x"]     (4, 3)  float64  float32    float64 becomes torch\'s default dtype',
-        '["y"]     (4,)    float32  int64      dtypes= asks for it',
+        '["y"]     (4,)    float32  float16    dtypes= asks for it',
         '["name"]  -       str      str        passed through',
     ]
     assert lines[4].startswith("path: per sample (")

@@ -1,7 +1,11 @@
+import pytest
 import torch
 from torch import nn
+from torch.utils.data import Dataset, IterableDataset
 
-from castwise._needs import Field, study
+from castwise import ArrayDataset, DataLoader
+from castwise._needs import Field, Fit, study
+from castwise._needs.probe import by_default
 from castwise._trees import children, map_tensors
 
 
@@ -18,6 +22,35 @@ class Net(nn.Module):
         return self.run(self, x)
 
 
+class PerSample(Dataset):
+    """A side effect keeps it off the whole-batch path."""
+
+    def __init__(self, *columns, **named):
+        self.data, self.reads = ArrayDataset(*columns, **named), []
+
+    def __len__(self):
+        return len(self.data)
+
+    def __getitem__(self, index):
+        self.reads.append(index)
+        return self.data[index]
+
+
+class Stream(IterableDataset):
+    def __init__(self, *columns, **named):
+        self.data = ArrayDataset(*columns, **named)
+
+    def __iter__(self):
+        return iter(self.data)
+
+
+each_path = pytest.mark.parametrize("make", [ArrayDataset, PerSample])
+
+
+def first(data, **options):
+    return next(iter(DataLoader(data, 4, **options)))
+
+
 def needs_of(model, loss, batch):
     return study(model, loss, map_tensors(lambda tensor, _: tensor[:1], batch))
 
@@ -28,7 +61,7 @@ def fit_of(needs, batch, *path):
         tensor = children(tensor)[key]
     top = tuple(children(batch) or ())
     field = Field(path, top, isinstance(batch, list | tuple), tensor.dtype, tuple(tensor.shape))
-    return needs.fit(field)
+    return needs.fit(field, Fit(by_default(tensor.dtype, torch.float32), "unchanged"))
 
 
 def ones(*shape, dtype=torch.float64):

@@ -99,7 +99,9 @@ def test_an_input_that_the_model_converts_stays(run, source):
     model = Net(run, fc=nn.Linear(3, 2), table=nn.Embedding(9, 3)).bfloat16()
     batch = [ones(5, 3, dtype=source), ones(5)]
     needs = needs_of(model, None, batch)
-    assert (fit_of(needs, batch, 0), needs.notes) == (None, ())
+    fit = fit_of(needs, batch, 0)
+    assert fit is None or (fit.dtype, fit.reason) == (source, "unchanged")
+    assert not needs.notes
 
 
 @pytest.mark.parametrize("make", FLOAT_MODELS.values(), ids=FLOAT_MODELS)
@@ -257,12 +259,13 @@ def test_roles(batch, run, input_path, target):
     assert fit_of(needs, batch, target).shape == (5, 1)
 
 
-def test_no_role_is_assumed_elsewhere():
+def test_other_batches_go_by_position_and_two_target_keys_make_no_target():
     model, x = nn.Linear(3, 1).half(), ones(5, 3)
     for batch in ([x, x, x], [x]):
         needs = needs_of(model, nn.MSELoss(), batch)
-        assert [fit_of(needs, batch, at) for at in range(len(batch))] == [None] * len(batch)
-        assert "No roles are assumed" in needs.notes[0]
+        assert fit_of(needs, batch, 0).dtype == torch.float16
+        assert fit_of(needs, batch, 0).may_give_way
+    assert "no field has the target's role" in needs.notes[0]
     batch = {"input": x, "label": x, "y": x}
     needs = needs_of(model, nn.MSELoss(), batch)
     assert fit_of(needs, batch, "label") is fit_of(needs, batch, "y") is None

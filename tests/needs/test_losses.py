@@ -100,10 +100,12 @@ def test_forms_of_a_loss():
         assert find(form).name == "MSELoss"
         check(None, form)
     for unknown in (Different(), lambda output, target: 0, "mse", nn.Identity()):
-        with pytest.warns(UserWarning, match="not one of torch's losses"):
-            check(None, unknown)
-        batch = [ones(N, 3), ones(N)]
-        needs = needs_of(nn.Linear(3, 1), unknown, batch)
+        assert find(unknown) is None
+    with pytest.warns(UserWarning, match="'mse' cannot be called"):
+        check(None, "mse")
+    batch = [ones(N, 3), ones(N)]
+    for unusable in (lambda output, target: 0, nn.Identity()):
+        needs = needs_of(nn.Linear(3, 1), unusable, batch)
         assert fit_of(needs, batch, 1) is None
         assert "decides nothing" in needs.notes[0]
 

@@ -7,39 +7,13 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
-from torch.utils.data import Dataset, IterableDataset
 
 from castwise import ArrayDataset, CastError, DataLoader, PrecisionWarning
-from tests.needs.helpers import Net
+from tests.needs.helpers import Net, Stream, each_path
 
 N = 10
 RNG = np.random.default_rng(0)
 LABELS = np.arange(N) % 3
-
-
-class PerSample(Dataset):
-    """A side effect keeps it off the whole-batch path."""
-
-    def __init__(self, *columns, **named):
-        self.data, self.reads = ArrayDataset(*columns, **named), []
-
-    def __len__(self):
-        return len(self.data)
-
-    def __getitem__(self, index):
-        self.reads.append(index)
-        return self.data[index]
-
-
-class Stream(IterableDataset):
-    def __init__(self, *columns, **named):
-        self.data = ArrayDataset(*columns, **named)
-
-    def __iter__(self):
-        return iter(self.data)
-
-
-each_path = pytest.mark.parametrize("make", [ArrayDataset, PerSample])
 
 
 def embedding():
@@ -69,7 +43,7 @@ MODELS = {
 def test_every_kind_of_model_trains(build, inputs, dtype, make):
     model, loss = build().to(dtype), nn.CrossEntropyLoss()
     data = make(inputs, LABELS[:, None].astype(np.float64))
-    batches = list(DataLoader(data, 4, model=model, loss=loss))
+    batches = list(DataLoader(data, 4, model=model, loss=loss, reshape=True))
     for x, y in batches:
         loss(model(x), y).backward()
     xs, ys = map(torch.cat, zip(*batches, strict=True))
@@ -191,7 +165,7 @@ def test_describe_says_why():
     assert "Embedding (0) needs indices" in text
     assert "CrossEntropyLoss needs class indices" in text
     triples = ArrayDataset(LABELS, LABELS, LABELS)
-    assert "No roles are assumed" in DataLoader(triples, 4, model=embedding()).describe()
+    assert "could not be probed" in DataLoader(triples, 4, model=embedding()).describe()
 
 
 def test_an_id_among_a_frames_features_does_not_lose_digits_unseen():

@@ -11,7 +11,7 @@ from castwise._casting.memory import default_device
 from castwise._collating import outputs, specs
 from castwise._collating.field import FieldCaster
 from castwise._collating.locations import Indices
-from castwise._collating.notices import Notify
+from castwise._collating.notices import Caution, Notify
 from castwise._collating.rules import Rules
 from castwise._collating.samples import Collated, Walk, made_into_tensor
 from castwise._collating.stacking import stack_field
@@ -44,7 +44,7 @@ class Batcher:
                 f"A batch must be a list of at least one sample, not {type(samples).__name__} "
                 f"of length {len(samples)}. Check the batch_sampler and __getitems__."
             )
-        walk = Walk(samples, self.rules.pad, indices)
+        walk = Walk(samples, self.rules.pad, indices, self.rules.keys_may_lack)
         fields = [
             _cast_leaf(field, column.value, None)
             if isinstance(column, Collated)
@@ -69,13 +69,22 @@ class Batcher:
         if casters is None:
             if len(self._casters) >= _MOST_LAYOUTS:
                 self._casters.clear()
-            requests = self.rules.requests(layout)
-            fills = specs.for_each_field(self.rules.pad, layout, "pad")
+            lacking = list[str]() if self.rules.keys_may_lack else None
+            requests = self.rules.requests(layout, lacking)
+            fills = specs.for_each_field(self.rules.pad, layout, "pad", lacking)
+            self._warn_of_idle_options(layout, lacking or [])
             casters = self._casters[layout] = tuple(
                 FieldCaster(place, layout, request, fill, self.rules, self.notify)
                 for place, request, fill in zip(places(layout), requests, fills, strict=True)
             )
         return casters
+
+    def _warn_of_idle_options(self, layout: Layout, messages: list[str]) -> None:
+        if self.rules.needs is not None:
+            top = (layout.keys, layout.positional) if layout else ((), False)
+            messages = [*messages, *self.rules.needs.warnings_for(*top)]
+        for message in () if self.rules.trial else messages:
+            self.notify(Caution(message, message))
 
 
 def _cast_leaf(field: FieldCaster, leaf: Any, indices: Indices) -> Any:

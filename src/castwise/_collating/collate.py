@@ -14,6 +14,7 @@ from castwise._collating.batcher import CollateFn
 from castwise._collating.rules import Rules
 from castwise._collating.specs import parse_dtypes, parse_pad
 from castwise._collating.state import CollateState
+from castwise._text import arguments, brief
 
 
 class Collate:
@@ -38,7 +39,9 @@ class Collate:
         pad: Any = None,
         lossy: Lossy = "raise",
     ) -> None:
-        self._castwise = CollateState(*parse_options(collate_fn, dtypes, pad, lossy))
+        rules, collate_fn = parse_options(collate_fn, dtypes, pad, lossy)
+        # One collator often serves prediction too, whose batches lack the labels.
+        self._castwise = CollateState(replace(rules, keys_may_lack=True), collate_fn)
 
     def __call__(self, samples: Any) -> Any:
         return state_of(self).batcher().collate(samples)
@@ -66,9 +69,11 @@ class Collate:
         state_of(self)
 
     def __repr__(self) -> str:
-        rules = state_of(self).rules
-        options = f"dtypes={rules.dtypes!r}, pad={rules.pad!r}, lossy={rules.lossy!r}"
-        return f"Collate({state_of(self).collate_fn!r}, {options})"
+        rules, collate_fn = state_of(self).rules, state_of(self).collate_fn
+        lossy = None if rules.lossy == "raise" else rules.lossy
+        own = [] if collate_fn is None else [brief(collate_fn)]
+        options = arguments(dtypes=rules.dtypes, pad=rules.pad, lossy=lossy)
+        return f"{type(self).__name__}({', '.join([*own, *options])})"
 
 
 def state_of(collate: Collate) -> CollateState:
@@ -114,4 +119,5 @@ def _overlaid(inner: Rules, outer: Rules) -> Rules:
         dtypes=inner.dtypes if outer.dtypes is None else outer.dtypes,
         pad=inner.pad if outer.pad is None else outer.pad,
         lossy=inner.lossy if outer.lossy == "raise" else outer.lossy,
+        keys_may_lack=inner.keys_may_lack and outer.dtypes is None and outer.pad is None,
     )

@@ -14,7 +14,7 @@ from castwise._casting.memory import allocator
 from castwise._casting.native import CODES, Form, kernels, supports
 from castwise._casting.tensors import convert
 from castwise._collating.locations import Indices, about_element, sample_of
-from castwise._collating.notices import Alarm, Decision, Notify, Passed
+from castwise._collating.notices import Alarm, Caution, Decision, Notify, Passed, Refusal
 from castwise._collating.rules import Rules
 from castwise._collating.specs import Spec
 from castwise._errors import CastError
@@ -60,6 +60,9 @@ class FieldCaster:
         self._notify = notify
         self._alarm: Alarm | None = None
         self._passed: type | None = None
+        self._cautioned: set[str] = set()
+        self._is_first_batch = True
+        self._has_given_way = False
 
     def step_for(self, source: torch.dtype, shape: tuple[int, ...]) -> Step:
         step = self.step
@@ -68,18 +71,27 @@ class FieldCaster:
             self.step = step
             fit = step.fit
             if previous is None or (previous.source, previous.fit.dtype) != (source, fit.dtype):
-                reason = f"refused: {fit.refusal}" if fit.refusal else fit.reason
-                delivered = shape if fit.shape is None else fit.shape
-                self._notify(Decision(str(self.place), source, shape, fit.dtype, delivered, reason))
+                delivered, name = shape if fit.shape is None else fit.shape, str(self.place)
+                self._notify(
+                    Decision(name, source, shape, fit.dtype, delivered, fit.reason, fit.unfitted)
+                )
+            if fit.warning:
+                self._caution("delivery", f"{self.place}: {fit.warning}")
         return step
 
-    def _plan(self, source: torch.dtype, shape: tuple[int, ...]) -> Step:
+    def fit_for(self, source: torch.dtype, shape: tuple[int, ...]) -> Fit:
         fit = self._rules.decide(Field(self.place.keys, *self._top, source, shape), self._request)
-        trial = self._rules.trial
-        if fit.refusal and not trial:
-            raise CastError(f"{self.place}: {fit.refusal}", field=self.place.text)
+        if self._has_given_way and fit.otherwise is not None:
+            return Fit(fit.otherwise, f"{fit.reason}, but that would damage it", shape=fit.shape)
+        return fit
+
+    def _plan(self, source: torch.dtype, shape: tuple[int, ...]) -> Step:
+        fit = self.fit_for(source, shape)
+        if fit.refusal:
+            self._refuse(f"{self.place}: {fit.refusal}")
+        self.checks = self._rules.lossy != "ignore" or fit.may_give_way
         native = supports(source, fit.dtype) and 0 < len(shape) <= kernels.MAX_AXES
-        classes = fit.classes if fit.dtype == torch.int64 and not trial else None
+        classes = fit.classes if fit.dtype == torch.int64 else None
         delivered = shape if fit.shape is None else fit.shape
         return Step(
             source,
@@ -89,7 +101,7 @@ class FieldCaster:
             form=(CODES[source], *shape[1:]) if native else (),
             rows=shape[0] if native else -1,
             classes=classes,
-            as_is=fit.dtype == source and fit.shape is None and classes is None,
+            as_is=fit.dtype == source and fit.shape is None and fit.bounds is None,
         )
 
     def accepts(self, step: Step, out: torch.Tensor, status: int) -> bool:
@@ -98,13 +110,18 @@ class FieldCaster:
             if status < 0 or status & kernels.UNDEFINED:
                 return False
             if self.checks:
-                forbidden = status & kernels.DAMAGED and self._rules.lossy == "raise"
+                is_strict = self._rules.lossy == "raise" or step.fit.may_give_way
+                forbidden = status & kernels.DAMAGED and is_strict
                 if forbidden or self._alarm is None:
                     return False
                 self._notify(self._alarm)  # Again: a worker's earlier batch may have been dropped.
-        if step.classes is None:
-            return True
-        return kernels.labels_fit(out, step.classes, step.fit.ignore_index or 0)
+        if step.classes is not None:
+            return kernels.labels_fit(out, step.classes, step.fit.ignore_index or 0)
+        if self._is_first_batch:
+            if step.fit.bounds and step.fit.bounds.first_outside(out) is not None:
+                return False
+            self._is_first_batch = False
+        return True
 
     def cast(self, values: torch.Tensor, indices: Indices) -> torch.Tensor:
         """Deliver a field that is already one tensor."""
@@ -119,7 +136,19 @@ class FieldCaster:
             status = kernels.convert(values, (step.form[0], *step.shape), out)
             if self.accepts(step, out, status):
                 return out
-        return self.deliver(step, *convert(values, step.fit.dtype, self.checks), indices)
+        converted, loss = convert(values, step.fit.dtype, self.checks)
+        if self.gives_way(step, loss, indices):
+            return self.cast(values, indices)
+        return self.deliver(step, converted, loss, indices)
+
+    def gives_way(self, step: Step, loss: Loss | None, indices: Indices) -> bool:
+        """Whether a guessed role is given up for this loss. If so, the caller starts again."""
+        if not (loss and loss.damages and step.fit.may_give_way):
+            return False
+        what = about_element(self.place, indices, loss.index, messages.what_happens(loss))
+        self._caution("damage", f"{what}\n{left_uncast(step.fit)}")
+        self._has_given_way, self.step, self.routine = True, None, None
+        return True
 
     def deliver(
         self, step: Step, values: torch.Tensor, loss: Loss | None, indices: Indices
@@ -127,17 +156,17 @@ class FieldCaster:
         """Deliver values that were cast the slow way."""
         if loss:
             what = about_element(self.place, indices, loss.index, messages.what_happens(loss))
-            way_out = step.fit.advice or self._way_out(loss)
-            self.report(loss, what, way_out, sample_of(indices, loss.index))
-        if step.classes is not None:
-            self._check_labels(step.fit, step.classes, values, indices)
+            self.report(loss, what, self.way_out(step.fit, loss), sample_of(indices, loss.index))
+        self._check_values(step, values, indices)
         return values if step.fit.shape is None else values.reshape(step.fit.shape)
 
     def report(self, loss: Loss, what: str, way_out: str, sample: object = None) -> None:
         message = f"{what}\n{way_out}"
-        messages.raise_if_forbidden(loss, self._rules.lossy, message, self.place.text, sample)
-        self._alarm = Alarm(str(self.place), message)
-        self._notify(self._alarm)
+        if loss.damages and self._rules.lossy == "raise":
+            self._refuse(message, sample)
+        elif self._rules.lossy != "ignore" and not self._rules.trial:
+            self._alarm = Alarm(str(self.place), message)
+            self._notify(self._alarm)
 
     def pass_through(self, value: Any, example: object) -> Any:
         """Deliver a field that holds no numbers."""
@@ -146,25 +175,43 @@ class FieldCaster:
             self._notify(Passed(str(self.place), type(example).__name__))
         return value
 
-    def _way_out(self, loss: Loss) -> str:
-        return messages.way_out(loss, 'give this field "keep" or another dtype in dtypes=')
+    def way_out(self, fit: Fit, loss: Loss) -> str:
+        or_else = 'give this field "keep" or another dtype in dtypes='
+        return fit.advice or messages.way_out(loss, or_else)
 
-    def _check_labels(self, fit: Fit, classes: int, labels: torch.Tensor, indices: Indices) -> None:
-        outside = ((labels < 0) | (labels >= classes)) & (labels != (fit.ignore_index or 0))
-        if not labels.is_meta and outside.any():
-            index = tuple(outside.nonzero()[0].tolist())
-            what = f"{name_of(fit.dtype)} {labels[index].item()} is not one of {classes} classes"
-            ignored = (
-                "" if fit.ignore_index is None else f", or be ignore_index ({fit.ignore_index})"
+    def _check_values(self, step: Step, values: torch.Tensor, indices: Indices) -> None:
+        """Labels are checked in every batch, and other bounds in the first."""
+        bounds, is_due = step.fit.bounds, step.classes is not None or self._is_first_batch
+        self._is_first_batch = False
+        if bounds is None or not is_due or (index := bounds.first_outside(values)) is None:
+            return
+        what, way_out = bounds.complaint(values[index].item(), index)
+        what = about_element(self.place, indices, index, f"{name_of(values.dtype)} {what}")
+        if step.classes is None or step.fit.otherwise is not None:
+            self._caution("values", f"{what}\n{way_out}")
+        else:
+            self._refuse(
+                f"{what}\n{way_out} If your code sets such labels aside before the loss, pass "
+                '"int64" in dtypes= in place of loss=.',
+                sample_of(indices, index),
             )
-            raise CastError(
-                f"{about_element(self.place, indices, index, what)}\n"
-                f"Labels must lie in 0 to {classes - 1}{ignored}. They are never shifted for you: "
-                "renumber them, or give the model an output for each class. If your code sets "
-                'such labels aside before the loss, pass "int64" in dtypes= in place of loss=.',
-                field=self.place.text,
-                sample=sample_of(indices, index),
-            )
+
+    def _refuse(self, message: str, sample: object = None) -> None:
+        if not self._rules.trial:
+            raise CastError(message, field=self.place.text, sample=sample)
+        self._notify(Refusal(str(self.place), message))
+
+    def _caution(self, topic: str, message: str) -> None:
+        if topic not in self._cautioned and not self._rules.trial:
+            self._cautioned.add(topic)
+            self._notify(Caution(f"{self.place}: {topic}", message))
+
+
+def left_uncast(fit: Fit) -> str:
+    return (
+        f"{fit.reason}, but the field is left as it is, because its role is only a guess. "
+        'Name the roles with inputs= and target=, or give the field "keep" in dtypes=.'
+    )
 
 
 def _is_plain(values: torch.Tensor) -> bool:

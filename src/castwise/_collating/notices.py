@@ -22,6 +22,8 @@ class Decision(NamedTuple):
     dtype: torch.dtype
     shape: tuple[int, ...]
     reason: str
+    unfitted: tuple[int, ...] | None = None
+    """The shape that the loss needs, where the field is not given it."""
 
 
 class Passed(NamedTuple):
@@ -58,7 +60,21 @@ class Bug(NamedTuple):
     summary: str
 
 
-Notice: TypeAlias = Decision | Passed | Alarm | Replayed | Fused | Bug
+class Caution(NamedTuple):
+    """Something other than a cast deserves a warning: a reshape, a value, or an idle option."""
+
+    topic: str
+    message: str
+
+
+class Refusal(NamedTuple):
+    """In a trial: outside it, this field would have raised `CastError`."""
+
+    field: str
+    message: str
+
+
+Notice: TypeAlias = Decision | Passed | Alarm | Caution | Refusal | Replayed | Fused | Bug
 Notify: TypeAlias = Callable[[Notice], None]
 
 
@@ -72,11 +88,16 @@ class Reporter:
         self.fused: dict[str, None] = {}
         self.bug = ""
         """The first one."""
+        self.refusals: dict[str, str] = {}
         self._warned: set[tuple[type, str]] = set()
 
     def __call__(self, notice: Notice) -> None:
         if isinstance(notice, Alarm):
-            self._warn_once(notice, notice.message)
+            if self._is_first(Alarm, notice.field):
+                warn(notice.message)
+        elif isinstance(notice, Caution):
+            if self._is_first(Caution, notice.topic):
+                warnings.warn(notice.message, UserWarning, stacklevel=users_stack_level())
         elif isinstance(notice, Replayed):
             self.replays += 1
             self.latest_replay = notice.reason
@@ -85,9 +106,10 @@ class Reporter:
             self.fused[notice.transforms] = None
         elif isinstance(notice, Bug):
             self._warn_of_bug(notice)
+        elif isinstance(notice, Refusal):
+            self.refusals.setdefault(notice.field, notice.message)
         else:
-            before = self.fields.get(notice.field)
-            self.fields[notice.field] = notice
+            before, self.fields[notice.field] = self.fields.get(notice.field), notice
             if isinstance(before, Decision) and isinstance(notice, Decision):
                 self._compare(before, notice)
 
@@ -103,15 +125,19 @@ class Reporter:
             )
 
     def _compare(self, before: Decision, now: Decision) -> None:
-        if before.dtype != now.dtype:
-            self._warn_once(
-                now,
-                f"{now.field}: its dtype changes between batches, from {name_of(before.dtype)} "
-                f"to {name_of(now.dtype)}, because the samples differ in dtype.\n"
-                "Give the samples one dtype, or choose one for this field with dtypes=.",
-            )
+        differs = before.dtype != now.dtype and before.source != now.source
+        if differs and self._is_first(Decision, now.field):
+            warn(f"{now.field}: {changes_between_batches(before.dtype, now.dtype)}")
 
-    def _warn_once(self, notice: Alarm | Decision, message: str) -> None:
-        if (key := (type(notice), notice.field)) not in self._warned:
-            self._warned.add(key)
-            warn(message)
+    def _is_first(self, kind: type, topic: str) -> bool:
+        is_first = (kind, topic) not in self._warned
+        self._warned.add((kind, topic))
+        return is_first
+
+
+def changes_between_batches(before: torch.dtype, now: torch.dtype) -> str:
+    return (
+        f"its dtype changes between batches, from {name_of(before)} to {name_of(now)}, because "
+        "the samples differ in dtype.\n"
+        "Give the samples one dtype, or choose one for this field with dtypes=."
+    )

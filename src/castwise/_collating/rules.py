@@ -33,9 +33,11 @@ class Rules:
     needs: Needs | None = None
     default: torch.dtype = torch.float32
     trial: bool = False
-    """The batch is only looked at, so nothing about its values is refused."""
+    """The batch is only looked at: what would raise is reported, and nothing is warned of."""
     pinned: bool = False
     """Batches are allocated in pinned memory, where the process can."""
+    keys_may_lack: bool = False
+    """A key of `dtypes` or `pad` that the batch lacks is a warning, not an error."""
 
     def to_plain(self) -> dict[str, Any]:
         """For a pickle. The fields' names are a stored format, so a new one needs a default."""
@@ -46,15 +48,15 @@ class Rules:
         return cls(**{**plain, "needs": from_plain(plain["needs"])})
 
     def for_trial(self) -> Rules:
-        return replace(self, lossy="ignore", trial=True, pinned=False)
+        return replace(self, trial=True, pinned=False)
 
     def uncast(self) -> Rules:
         return replace(self, dtypes=KEEP, needs=None, pinned=False)
 
-    def requests(self, layout: Layout) -> list[Spec]:
-        """What `dtypes=` asks of each field, depth first."""
+    def requests(self, layout: Layout, lacking: list[str] | None = None) -> list[Spec]:
+        """What `dtypes=` asks of each field, depth first. `lacking` is as in `specs.split`."""
         if layout is None or not isinstance(self.dtypes, torch.dtype):
-            return specs.for_each_field(self.dtypes, layout, "dtypes")
+            return specs.for_each_field(self.dtypes, layout, "dtypes", lacking)
         fields = list(places(layout))
         if not self.dtypes.is_floating_point:
             problem = specs.MismatchError(
@@ -65,20 +67,24 @@ class Rules:
         return [_FloatsOnly(self.dtypes)] * len(fields)
 
     def decide(self, field: Field, request: Spec) -> Fit:
-        need = self.needs.fit(field) if self.needs else None
+        usual = self._by_default(field.dtype)
+        need = self.needs.fit(field, usual) if self.needs else None
         if isinstance(request, _FloatsOnly):
             request = request.dtype if field.dtype.is_floating_point else None
         if request is None:
-            return need or self._by_default(field.dtype)
+            return need or usual
         asked = Fit(field.dtype, 'dtypes= says "keep"')
         if request != KEEP:
             asked = Fit(request, "dtypes= asks for it")
         if need is None:
             return asked
+        if asked.dtype == need.dtype and not need.refusal and need.otherwise is None:
+            asked = replace(need, reason=asked.reason)
+        elif request != KEEP:  # A field that is kept is left to the user's loop, values and all.
+            asked = replace(asked, bounds=need.bounds)
         # The loss still needs its shape: with only the dtype mended, it would broadcast unseen.
-        if asked.dtype == need.dtype and not need.refusal:
-            return replace(need, reason=asked.reason)
-        return replace(asked, shape=need.shape)
+        warning = need.warning if need.shape is not None else ""
+        return replace(asked, shape=need.shape, unfitted=need.unfitted, warning=warning)
 
     def _by_default(self, source: torch.dtype) -> Fit:
         if source not in (torch.float64, torch.complex128):

@@ -42,7 +42,10 @@ class Collated(NamedTuple):
 class Walk:
     """Python visits each container of the first sample; native code visits the other samples."""
 
-    def __init__(self, samples: Values, pad: Spec, indices: Indices) -> None:
+    def __init__(
+        self, samples: Values, pad: Spec, indices: Indices, keys_may_lack: bool = False
+    ) -> None:
+        self._keys_may_lack = keys_may_lack
         self.columns: list[Values | Collated] = []
         self._indices = indices
         self._custom = collate_registry.any_custom()
@@ -81,7 +84,7 @@ class Walk:
             return [pad] * len(keys)
         place = self._place()
         try:
-            return specs.split(pad, kind, keys, place)
+            return specs.split(pad, kind, keys, place, [] if self._keys_may_lack else None)
         except specs.MismatchError as error:
             raise specs.misfit("pad", error, [place.child(kind, key) for key in keys]) from None
 

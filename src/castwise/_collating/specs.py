@@ -10,7 +10,7 @@ import torch
 
 from castwise._casting.nested import NUMBERS
 from castwise._casting.tensors import castable_dtype
-from castwise._trees import TOP, Kind, Layout, Place, places
+from castwise._trees import TOP, Branch, Kind, Layout, Place, places
 
 KEEP: Final = "keep"
 
@@ -56,11 +56,23 @@ class MismatchError(ValueError):
     """A spec is not shaped like the batch. The message continues a sentence about the option."""
 
 
-def split(spec: Spec, kind: Kind, keys: tuple[Hashable, ...], place: Place) -> list[Spec]:
-    """What `spec` says about each value of the container at `place`."""
+def split(
+    spec: Spec,
+    kind: Kind,
+    keys: tuple[Hashable, ...],
+    place: Place,
+    lacking: list[str] | None = None,
+) -> list[Spec]:
+    """What `spec` says about each value of the container at `place`.
+
+    A key that the container lacks is an error, unless there is a list `lacking` to tell of it.
+    """
     if isinstance(spec, dict):
-        if unknown := [key for key in spec if key not in keys]:
-            raise MismatchError(f"has the key {unknown[0]!r}, which {place} lacks")
+        for key in (key for key in spec if key not in keys):
+            problem = f"has the key {key!r}, which {place} lacks"
+            if lacking is None or kind == "sequence":
+                raise MismatchError(problem)
+            lacking.append(problem)
         return [spec.get(key) for key in keys]
     if not isinstance(spec, tuple):
         return [spec] * len(keys)
@@ -71,12 +83,18 @@ def split(spec: Spec, kind: Kind, keys: tuple[Hashable, ...], place: Place) -> l
     return list(spec)
 
 
-def for_each_field(spec: Spec, layout: Layout, option: str) -> list[Spec]:
+def for_each_field(
+    spec: Spec, layout: Layout, option: str, lacking: list[str] | None = None
+) -> list[Spec]:
     """What `spec` says about each field, depth first."""
+    problems = None if lacking is None else list[str]()
     try:
-        return list(_spread(spec, layout, TOP))
+        found = list(_spread(spec, layout, TOP, problems))
     except MismatchError as error:
         raise misfit(option, error, list(places(layout))) from None
+    if lacking is not None and problems:
+        lacking.append(str(misfit(option, MismatchError(problems[0]), list(places(layout)))))
+    return found
 
 
 def misfit(option: str, error: MismatchError, fields: list[Place]) -> ValueError:
@@ -85,7 +103,7 @@ def misfit(option: str, error: MismatchError, fields: list[Place]) -> ValueError
     return ValueError(f"{option}= {error}." + (f" The fields are {listed}." if names else ""))
 
 
-def _spread(spec: Spec, layout: Layout, place: Place) -> Iterator[Spec]:
+def _spread(spec: Spec, layout: Layout, place: Place, lacking: list[str] | None) -> Iterator[Spec]:
     if layout is None:
         if is_nested(spec):
             raise MismatchError(
@@ -93,6 +111,19 @@ def _spread(spec: Spec, layout: Layout, place: Place) -> Iterator[Spec]:
             )
         yield spec
         return
-    parts = split(spec, layout.kind, layout.keys, place)
+    if _is_for_each_item(spec, layout, place):
+        parts = [child and spec for child in layout.children]
+    else:
+        parts = split(spec, layout.kind, layout.keys, place, lacking)
     for key, child, part in zip(layout.keys, layout.children, parts, strict=True):
-        yield from _spread(part, child, place.child(layout.kind, key))
+        yield from _spread(part, child, place.child(layout.kind, key), lacking)
+
+
+def _is_for_each_item(spec: Spec, layout: Branch, place: Place) -> bool:
+    """A dict for a sequence of dicts, as in detection. One that holds no tensor is a leaf."""
+    if not isinstance(spec, dict) or layout.kind != "sequence":
+        return False
+    if any(isinstance(key, int) for key in spec):
+        return False
+    are_dicts = [child is not None and child.kind != "sequence" for child in layout.children]
+    return any(are_dicts) if place.keys else all(are_dicts)

@@ -139,9 +139,12 @@ def _stack_carefully(field: FieldCaster, values: tuple[Any, ...], indices: Indic
     dtypes = frozenset().union(*(survey.dtypes for survey in voters))
     step = field.step_for(promote(dtypes or _dtypes_of_nothing(field)), (len(values), *shape))
     dtype = step.fit.dtype
+    rows: Any
+    rows, loss = (nested.read_each if ragged else nested.read)(values, dtype, field.checks)
+    if field.gives_way(step, loss, indices):
+        return _stack_carefully(field, values, indices)
     if not ragged:
-        return field.deliver(step, *nested.read(values, dtype, field.checks), indices)
-    rows, loss = nested.read_each(values, dtype, field.checks)
+        return field.deliver(step, rows, loss, indices)
     device = max(rows, key=len).device
     fill = fill_as(field, dtype).to(device)
     padded = [

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import torch
@@ -31,9 +31,14 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
         dtypes: A dtype, "keep" or None for each field, shaped like the batch:
             `("float32", "int64")` or `{"label": torch.int64}`. It overrules everything else.
         model: Each input gets the dtype that this module needs. It is probed with one sample.
-        loss: The target gets the dtype and shape that this torch loss needs.
+        loss: The target gets the dtype that this loss needs: any callable, or for several targets
+            a tuple or dict of them, shaped like the batch.
         pad: A fill value, or one for each field, with which to pad the first axis on the right.
         lossy: What to do about a cast that would damage a value: "raise", "warn" or "ignore".
+        inputs: The index or key of each field that is an argument of the model's `forward`.
+        target: The index or key of the field that goes to the loss.
+        reshape: Whether the target gains or drops axes of size 1, to fit the model's output.
+            By default it does, with a warning.
         device: Each tensor is delivered on this device, after its checks.
         cache: A budget of memory for decoded image files, in bytes or as in "8GB".
 
@@ -72,6 +77,9 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
         loss: Any = None,
         pad: Any = None,
         lossy: Lossy = "raise",
+        inputs: int | str | Sequence[int | str] | None = None,
+        target: int | str | None = None,
+        reshape: bool | None = None,
         device: torch.device | str | int | None = None,
         cache: int | str | None = None,
     ) -> None:
@@ -90,9 +98,13 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
             loss=loss,
             pad=pad,
             lossy=lossy,
+            inputs=inputs,
+            target=target,
+            reshape=reshape,
             device=device,
             cache=cache,
         )
+        options.roles(self)
         devices.chosen(self)
         parse_budget(options.given(self, "cache"))
         super().__init__(
@@ -159,6 +171,11 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
         self._castwise.update(self)
         return epochs.observed(self, paths.start(self, self._castwise))
 
+    def __repr__(self) -> str:
+        if not _is_made(self):
+            return super().__repr__()
+        return description.summary(self, self._castwise.collate_fn)
+
     def describe(self) -> str:
         """Each field's shape, its source and delivered dtypes and why, then the path in use.
 
@@ -171,8 +188,8 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
         needs, notes, seen = state.rules.needs, [], preview.reporter
         try:
             batch = preview.batch(getattr(self.batch_sampler, "batch_size", None) or 1)
-            if self.model is None and self.loss is not None:  # It has not seen a sample yet.
-                needs = _needs.study(None, self.loss, batch)
+            if needs and not _needs.needs_a_sample(self.model, self.loss, state.roles):
+                needs = _needs.study(None, self.loss, batch, state.roles)  # It has seen none yet.
         except NoPreviewError as error:
             seen = state.reporter
             if not seen.fields:
@@ -182,7 +199,7 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
             notes.append(f"Batches are delivered on the device {device}.")
         path = paths.describe(self, state, preview.reader)
         notes += paths.notes(self, state, preview)
-        return description.describe(seen.fields.values(), path, notes)
+        return description.describe(seen, path, notes)
 
 
 # The rest are functions, so that a subclass is free to use names such as `_epoch`. They write to
@@ -197,7 +214,8 @@ def _equip(loader: DataLoader[Any], collate_fn: Callable[[Any], Any] | None) -> 
     """Gives the loader a new state, and a `Collate` around `collate_fn` that follows it."""
     if loader.batch_sampler is None and collate_fn is None:
         collate_fn = default_convert
-    state = LoaderState(loader, *parse_options(collate_fn, loader.dtypes, loader.pad, loader.lossy))
+    rules, collate_fn = parse_options(collate_fn, loader.dtypes, loader.pad, loader.lossy)
+    state = LoaderState(loader, rules, collate_fn, options.roles(loader))
     vars(loader).update(collate_fn=collate_over(state), _castwise=state)
 
 
@@ -207,7 +225,8 @@ def _resume(loader: DataLoader[Any]) -> LoaderState:
     plain, collate = _pickles.take_loader_state(loader), vars(loader)["collate_fn"]
     state = state_of(collate)
     if not isinstance(state, LoaderState):  # Otherwise a shallow copy of this loader was first.
-        state = collate._castwise = LoaderState(loader, state.rules, state.collate_fn)
+        state = LoaderState(loader, state.rules, state.collate_fn, options.roles(loader))
+        collate._castwise = state
         state.resume(plain)
     vars(loader)["_castwise"] = state
     return state

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from castwise import _needs
 from castwise._collating.collate import Collate, state_of
 from castwise._loading.state import LoaderState
 
@@ -44,6 +45,14 @@ def is_option(loader: object, name: str) -> bool:
 def given(loader: object, name: str) -> Any:
     """The value of an option, or None where it was not given."""
     return vars(loader).get(name) if is_option(loader, name) else None
+
+
+def all_given(loader: object) -> dict[str, Any]:
+    return {name: value for name, value in vars(loader).items() if is_option(loader, name)}
+
+
+def roles(loader: object) -> _needs.Options:
+    return _needs.Options.parse(*(given(loader, name) for name in _needs.Options._fields))
 
 
 def _loader_being_rebuilt(dataset: object, collate_fn: object) -> object | None:

@@ -34,7 +34,7 @@ class Preview:
         loader = self._loader
         if isinstance(loader.dataset, IterableDataset):
             raise NoPreviewError("an iterable data set is not read ahead")
-        with _needs.untouched_random_state():
+        with _needs.untouched_random_state(loader.dataset, self._batcher.collate_fn):
             try:
                 if indices := first_indices(loader, size):
                     task = indices if loader.batch_sampler is not None else indices[0]

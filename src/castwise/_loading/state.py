@@ -22,9 +22,12 @@ class LoaderState(CollateState):
     It holds no strong reference to the loader, whose end must stop the workers at once.
     """
 
-    def __init__(self, loader: Any, rules: Rules, collate_fn: CollateFn | None) -> None:
+    def __init__(
+        self, loader: Any, rules: Rules, collate_fn: CollateFn | None, roles: _needs.Options
+    ) -> None:
         super().__init__(rules, collate_fn)
         self.loader = weakref.ref(loader)
+        self.roles = roles
         self.awaits_batch = False
         """No sample could be read ahead, so the model is probed with the first real batch."""
         self.cache: Cache | None = None
@@ -46,22 +49,22 @@ class LoaderState(CollateState):
 
     def update(self, loader: Any) -> None:
         """Probes the model and the loss again, if they have changed."""
-        if loader.model is None and loader.loss is None:
+        if loader.model is None and loader.loss is None and self.roles == _needs.Options():
             return
         fingerprint = _needs.fingerprint(loader.model, loader.loss)
         if fingerprint == self._fingerprint:
             return
-        sample = None
-        if loader.model is not None:
+        sample, is_needed = None, _needs.needs_a_sample(loader.model, loader.loss, self.roles)
+        if is_needed:
             with contextlib.suppress(NoPreviewError):
                 sample = Preview(loader, self.rules.uncast(), self.collate_fn).batch(1)
-        self.use_needs(_needs.study(loader.model, loader.loss, sample))
-        self.awaits_batch = sample is None and loader.model is not None
+        self.use_needs(_needs.study(loader.model, loader.loss, sample, self.roles))
+        self.awaits_batch = sample is None and is_needed
         self._fingerprint = fingerprint
 
     def learn_from(self, loader: Any, batch: Any) -> None:
         if self.awaits_batch:
-            self.use_needs(_needs.study(loader.model, loader.loss, batch))
+            self.use_needs(_needs.study(loader.model, loader.loss, batch, self.roles))
             self.awaits_batch = loader.persistent_workers  # They will never cast.
 
     def use_needs(self, needs: _needs.Needs | None) -> None:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 import torch
 
+from castwise._needs.bounds import Bounds
+
 
 @dataclass(frozen=True)
 class Field:
@@ -39,3 +41,15 @@ class Fit:
     ignore_index: int | None = None
     refusal: str = ""
     """If not empty, the field cannot be delivered, and this is the `CastError`'s explanation."""
+    bounds: Bounds | None = None
+    """The values that the consumer takes. Unless `classes` is set, others are only warned of."""
+    otherwise: torch.dtype | None = None
+    """If set, nothing is refused: it is warned of, and a cast that would damage gives this."""
+    warning: str = ""
+    """To be given once, when a batch is delivered like this."""
+    unfitted: tuple[int, ...] | None = None
+    """The shape that the loss needs, where the field is not given it."""
+
+    @property
+    def may_give_way(self) -> bool:
+        return self.otherwise not in (None, self.dtype)

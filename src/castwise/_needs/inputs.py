@@ -43,7 +43,8 @@ class InputNeed:
             refusal = (
                 f"{reason}, and only you know whether these uint8 values should be scaled. "
                 "To scale them to 0..1, divide by 255 in the data set, as ToTensor() and "
-                f'ToDtype(scale=True) do. To keep 0..255, give the field "{wanted}" in dtypes=.'
+                f'ToDtype(scale=True) do. To keep 0..255, give the field "{wanted}" in dtypes=. '
+                'If your loop converts them itself, give it "keep".'
             )
             return Fit(self.dtype, reason, refusal=refusal)
         rounds = field.dtype.is_floating_point and field.dtype.itemsize > self.dtype.itemsize == 2

@@ -106,5 +106,5 @@ def _without_masks(descent: Descent) -> frozenset[Path]:
     """In a product of integers such as `counts * mask`, it is enough that the counts change."""
     if is_inexact(descent.tensor.dtype):
         return descent.direct
-    data = frozenset(path for path in descent.direct if "mask" not in str(path[-1]).lower())
+    data = frozenset(path for path in descent.direct if "mask" not in str(path[-1:]).lower())
     return data or descent.direct

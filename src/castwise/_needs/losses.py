@@ -8,6 +8,8 @@ from typing import Any, Literal, TypeAlias
 
 from torch import nn
 
+from castwise._needs.bounds import Bounds
+
 Meaning: TypeAlias = Literal[
     "values", "probabilities", "signs", "class indices", "label lists", "label sequences"
 ]
@@ -42,6 +44,13 @@ class Loss:
     @property
     def wants_indices(self) -> bool:
         return self.meaning in ("class indices", "label lists", "label sequences")
+
+    def value_bounds(self, consumer: str, *, log_target: bool) -> Bounds | None:
+        """What a target that is not indices may hold."""
+        if self.meaning == "signs":
+            return Bounds(consumer, "signs")
+        is_probabilities = self.soft or (self.meaning == "probabilities" and not log_target)
+        return Bounds(consumer, "probabilities") if is_probabilities else None
 
 
 LOSSES = (
@@ -121,6 +130,18 @@ def find(loss: object) -> Loss | None:
         if "forward" in vars(cls):
             break
     return None
+
+
+def find_function(function: object) -> Loss | None:
+    return _BY_FUNCTION.get(id(function))
+
+
+def name_of(loss: object) -> str:
+    while isinstance(loss, functools.partial):
+        loss = loss.func
+    row = find(loss)
+    name = row.name if row else str(getattr(loss, "__name__", type(loss).__name__))
+    return "the loss" if name == "<lambda>" else name
 
 
 def setting(loss: object, name: str, default: Any = None) -> Any:

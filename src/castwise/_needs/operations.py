@@ -37,6 +37,18 @@ FOLLOWS_FIRST = _names("""
 """)
 """Only the first operand's values reach the result."""
 
+MOVES = _names("""
+    __getitem__ __get__ view view_as reshape reshape_as flatten squeeze unsqueeze expand permute
+    transpose t movedim select narrow unbind split chunk contiguous clone detach
+""")
+"""The result holds elements of the first operand, unchanged."""
+
+CASTS = _names("to cpu cuda as_tensor type type_as float double half bfloat16 long int")
+"""The result is the first operand, in another dtype or on another device."""
+
+INDEXES_AN_AXIS = _names("gather scatter scatter_ scatter_add scatter_add_")
+"""The arguments are a tensor, one of its axes, and indices along that."""
+
 UPDATES_STATISTICS = _names("batch_norm instance_norm")
 
 _CONVERSIONS = _names("""

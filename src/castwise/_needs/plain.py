@@ -9,7 +9,9 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
+from castwise._needs.bounds import Bounds
 from castwise._needs.inputs import InputNeed
+from castwise._needs.loss_probe import ProbedNeed
 from castwise._needs.losses import Loss
 from castwise._needs.needs import Needs
 from castwise._needs.roles import Parameters
@@ -22,6 +24,8 @@ _CLASSES: dict[str, type[Any]] = {
     "target": TargetNeed,
     "reshape": Reshape,
     "loss": Loss,
+    "probed": ProbedNeed,
+    "bounds": Bounds,
 }
 _KINDS = {cls: kind for kind, cls in _CLASSES.items()}
 

@@ -8,30 +8,37 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import sys
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 from torch import nn
 
-from castwise._needs.inputs import InputNeed
+from castwise._needs.bounds import Bounds
+from castwise._needs.calls import Call
+from castwise._needs.inputs import InputNeed, is_inexact
+from castwise._needs.limits import Limits
 from castwise._needs.lineage import Lineage
 from castwise._needs.random_state import untouched_random_state
-from castwise._needs.roles import Call
 from castwise._needs.stand_in import UnprobeableError
 from castwise._needs.tracer import Tracer
+from castwise._torch_private import may_have_compiled
 from castwise._trees import Path, children, leaves, map_tensors
 
 _PREDICTION_KEYS = ("logits", "out")
 
 
 class Prediction(NamedTuple):
+    """An output that may be the one that goes to the loss."""
+
     dtype: torch.dtype
     shape: tuple[int, ...]
+    key: Hashable = None
+    """Its place among several."""
 
 
 @dataclass(frozen=True)
@@ -41,8 +48,11 @@ class Outcome:
     needs: dict[Path, InputNeed] = field(default_factory=dict)
     converted: frozenset[Path] = frozenset()
     """The inputs that the model converts itself."""
+    bounds: dict[Path, Bounds] = field(default_factory=dict)
+    guessed: frozenset[Path] = frozenset()
+    """The needs that no operation showed: the model failed, and ran with these dtypes."""
+    output: Any = None
     predictions: tuple[Prediction, ...] = ()
-    """Each output that may be the one that goes to the loss."""
     failure: str = ""
     assumption: str = ""
 
@@ -55,16 +65,30 @@ def doubled(batch: Any) -> Any:
     return batch
 
 
+def by_default(dtype: torch.dtype, usual: torch.dtype) -> torch.dtype:
+    """What a field becomes if nothing decides it, where float64 becomes `usual`."""
+    if dtype == torch.complex128 and usual != torch.float64:
+        return torch.complex64
+    return usual if dtype == torch.float64 else dtype
+
+
+def tensors_by_path(node: Any) -> dict[Path, torch.Tensor]:
+    found: dict[Path, torch.Tensor] = {}
+    map_tensors(lambda tensor, path: found.setdefault(path, tensor), node)
+    return found
+
+
 def probe(
     model: nn.Module, batch: Any, calls: list[Call], floating: torch.dtype, usual: torch.dtype
 ) -> Outcome:
-    """Try each of `calls` until one works.
+    """Try each of `calls`, and then their variations, until one works.
 
     `floating` is the parameters' dtype, and `usual` what float64 becomes if nothing else decides.
     """
+    plain = [_Probe(model, batch, call, floating, usual) for call in calls]
     failures = []
-    for call in calls:
-        outcome = _Probe(model, batch, call, floating, usual).run()
+    for each in itertools.chain(plain, *(each.variations() for each in plain)):
+        outcome = each.run()
         if not outcome.failure:
             return outcome
         failures.append(outcome)
@@ -78,57 +102,77 @@ class _Probe:
     call: Call
     floating: torch.dtype
     usual: torch.dtype
-    lineage: Lineage = field(default_factory=Lineage)
+    guesses: dict[Path, InputNeed] = field(default_factory=dict)
+    on_cpu: frozenset[Path] = frozenset()
+
+    def variations(self) -> Iterator[_Probe]:
+        """What a loop may do for a model that fails on the batch as it is."""
+        fields = tensors_by_path(self.batch)
+        if self._device().type != "cpu":  # Packed sequences want their lengths on the CPU.
+            counts = [path for path, t in fields.items() if t.ndim == 1 and not is_inexact(t.dtype)]
+            groups = [[path] for path in counts] + ([counts] if len(counts) > 1 else [])
+            yield from (replace(self, on_cpu=frozenset(group)) for group in groups)
+        path = (self.call.labels,)
+        if path in fields:  # A model may choose its loss by the dtype of the labels.
+            wide = torch.float64 if self.floating == torch.float64 else torch.float32
+            for dtype in (torch.int64, wide):
+                if dtype != by_default(fields[path].dtype, self.usual):
+                    need = InputNeed(dtype, f"the loss in {type(self.model).__name__}")
+                    yield replace(self, guesses={path: need})
 
     def run(self) -> Outcome:
-        outcome = self._attempt()
+        lineage = Lineage()
+        lineage.needs.update(self.guesses)
+        known = set(self.guesses)
+        outcome = self._attempt(lineage)
         # State that the model made to match an input before its repair, as with
         # `zeros(dtype=x.dtype)`, is right only in a run that starts from the repaired input.
-        known: set[Path] = set()
         while outcome.failure and outcome.needs.keys() - known:
             known = set(outcome.needs)
-            outcome = self._attempt()
-        return outcome
+            outcome = self._attempt(lineage)
+        return replace(outcome, guessed=frozenset(self.guesses))
 
-    def _attempt(self) -> Outcome:
-        outcome, lineage = Outcome(assumption=self.call.assumption), self.lineage
+    def _attempt(self, lineage: Lineage) -> Outcome:
+        outcome, limits = Outcome(assumption=self.call.assumption), Limits()
         skipped_hooks = False
         try:
-            with _isolated(self._device()):
+            with isolated(self._device()):
                 tracer = Tracer(self.model, lineage, self.floating)
-                skipped_hooks = tracer.stand_in.skips_input_hooks
-                args, kwargs = self.call.arguments(map_tensors(self._prepare, self.batch))
+                skipped_hooks, limits = tracer.stand_in.skips_input_hooks, tracer.limits
+                batch = map_tensors(partial(self._prepare, lineage, limits), self.batch)
+                args, kwargs = self.call.arguments_from(batch)
                 with tracer:
                     output = tracer.stand_in.model(*args, **kwargs)
-                outcome = replace(outcome, predictions=_predictions(output))
-        except UnprobeableError as error:
-            outcome = Outcome(failure=str(error))
+                outcome = replace(outcome, output=output, predictions=_predictions(output))
         except Exception as error:
-            first_line = str(error).strip().partition("\n")[0].rstrip(".")
-            outcome = Outcome(failure=f"it raised {type(error).__name__}: {first_line}")
+            outcome = Outcome(failure=failure_from(error))
         finally:
             lineage.forget_tensors()
         needs = {
             path: replace(
                 need,
-                may_be_scaled=need.may_be_scaled or skipped_hooks,
+                may_be_scaled=need.may_be_scaled or skipped_hooks or path[:1] == self._labels(),
                 holds_integers=path in lineage.read_as_integers,
             )
             for path, need in lineage.needs.items()
         }
-        return replace(outcome, needs=needs, converted=frozenset(lineage.converted))
+        converted = frozenset(lineage.converted)
+        return replace(outcome, needs=needs, converted=converted, bounds=limits.bounds())
 
-    def _prepare(self, tensor: torch.Tensor, path: Path) -> torch.Tensor:
+    def _labels(self) -> Path | None:
+        """Where the target is among the arguments: there uint8 is no image."""
+        return (self.call.labels,) if self.call.labels is not None else None
+
+    def _prepare(
+        self, lineage: Lineage, limits: Limits, tensor: torch.Tensor, path: Path
+    ) -> torch.Tensor:
         """A copy of the field as it would reach the model, given all that is known so far."""
-        dtype = tensor.dtype
-        if path in self.lineage.needs:
-            dtype = self.lineage.needs[path].dtype
-        elif dtype == torch.float64:
-            dtype = self.usual
-        elif dtype == torch.complex128 and self.usual != torch.float64:
-            dtype = torch.complex64
-        tensor = tensor.detach().to(self._device(), dtype, copy=True)
-        self.lineage.start(tensor, path)
+        need = lineage.needs.get(path)
+        dtype = need.dtype if need else by_default(tensor.dtype, self.usual)
+        device = torch.device("cpu") if path in self.on_cpu else self._device()
+        tensor = tensor.detach().to(device, dtype, copy=True)
+        lineage.start(tensor, path)
+        limits.start(tensor, path)
         return tensor
 
     def _device(self) -> torch.device:
@@ -136,12 +180,19 @@ class _Probe:
         return next((tensor.device for tensor in held), torch.device("cpu"))
 
 
+def failure_from(error: Exception) -> str:
+    if isinstance(error, UnprobeableError):
+        return str(error)
+    first_line = str(error).strip().partition("\n")[0].rstrip(".")
+    return f"it raised {type(error).__name__}: {first_line}"
+
+
 # The modes below belong to the process. Two probes at once would each restore the other's.
 _ONE_AT_A_TIME = threading.RLock()
 
 
 @contextlib.contextmanager
-def _isolated(device: torch.device) -> Iterator[None]:
+def isolated(device: torch.device) -> Iterator[None]:
     """Shield the program from the probe, and the probe from the program's current modes."""
     with _ONE_AT_A_TIME, contextlib.ExitStack() as stack:
         stack.enter_context(untouched_random_state())
@@ -150,16 +201,16 @@ def _isolated(device: torch.device) -> Iterator[None]:
         stack.enter_context(torch.inference_mode(False))
         if torch.amp.is_autocast_available(device.type):
             stack.enter_context(torch.autocast(device.type, enabled=False))
-        if "torch._dynamo" in sys.modules:  # Otherwise nothing is compiled, and importing is slow.
+        if may_have_compiled():
             stack.enter_context(torch.compiler.set_stance("force_eager"))
         yield
 
 
 def _predictions(output: Any) -> tuple[Prediction, ...]:
     parts = children(output) or {None: output}
-    named = [parts[key] for key in _PREDICTION_KEYS if key in parts]
+    named = [key for key in _PREDICTION_KEYS if key in parts]
     return tuple(
-        Prediction(part.dtype, tuple(part.shape))
-        for part in named[:1] or parts.values()
-        if isinstance(part, torch.Tensor) and part.is_floating_point() and part.ndim
+        Prediction(part.dtype, tuple(part.shape), key)
+        for key in named[:1] or parts
+        if isinstance(part := parts[key], torch.Tensor) and part.is_floating_point() and part.ndim
     )

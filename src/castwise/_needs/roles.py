@@ -1,15 +1,48 @@
-"""Which fields go to the model, how it is called with them, and which one is the target."""
+"""Which fields go to the model, and which ones to the loss."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Hashable, Mapping
+import numbers
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
-from castwise._trees import POSITIONAL, children, kind_of, tensors
+from castwise._trees import POSITIONAL, children, kind_of
 
 TARGET_KEYS = ("label", "labels", "target", "targets", "y")
+
+Keys: TypeAlias = tuple[Hashable, ...]
+
+
+class Options(NamedTuple):
+    """The loader's arguments of these names."""
+
+    inputs: Keys | None = None
+    target: Hashable | None = None
+    reshape: bool | None = None
+
+    @classmethod
+    def parse(cls, inputs: Any = None, target: Any = None, reshape: Any = None) -> Options:
+        if inputs is not None:
+            given = inputs
+            inputs = tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
+            if not inputs or not all(map(_is_key, inputs)):
+                raise TypeError(
+                    f"inputs= takes a field's index or key, or a tuple of them, not {given!r}."
+                )
+        if target is not None and not _is_key(target):
+            raise TypeError(
+                f"target= takes one field's index or key, not {target!r}. For several targets, "
+                'shape loss= like the batch, as in {"age": MSELoss(), "kind": CrossEntropyLoss()}.'
+            )
+        if reshape is not None and not isinstance(reshape, bool):
+            raise TypeError(f"reshape= takes True, False or None, not {reshape!r}.")
+        return cls(inputs, target, reshape)
+
+
+def _is_key(value: object) -> bool:
+    return isinstance(value, str | numbers.Integral) and not isinstance(value, bool)
 
 
 @dataclass(frozen=True)
@@ -35,20 +68,15 @@ class Parameters:
 
 
 class Roles(NamedTuple):
-    """Keys of the batch's outermost container."""
+    """Keys of the batch's outermost container. A batch that is one field has none."""
 
-    inputs: tuple[Hashable, ...]
+    inputs: Keys
     target: Hashable | None
+    basis: Literal["convention", "guess", "options"] = "convention"
+    """Pairs and dicts have a convention. What rests on a guess is treated gently."""
 
 
-class Call(NamedTuple):
-    """One way to pass a batch to the model."""
-
-    arguments: Callable[[Any], tuple[tuple[Any, ...], dict[str, Any]]]
-    assumption: str = ""
-
-
-def assign(keys: tuple[Hashable, ...], positional: bool, parameters: Parameters) -> Roles:
+def by_convention(keys: Keys, positional: bool, parameters: Parameters) -> Roles:
     if positional:
         return Roles(keys[:1], keys[1]) if len(keys) == 2 else Roles((), None)
     targets = [key for key in keys if key in TARGET_KEYS]
@@ -58,48 +86,58 @@ def assign(keys: tuple[Hashable, ...], positional: bool, parameters: Parameters)
     return Roles(inputs, targets[0] if len(targets) == 1 else None)
 
 
-def roles_of(batch: Any, parameters: Parameters) -> Roles:
-    return assign(tuple(children(batch) or ()), kind_of(batch) in POSITIONAL, parameters)
+def roles_of(batch: Any, parameters: Parameters | None, options: Options, taken: Keys) -> Roles:
+    """`parameters` is None without a model. `taken` are the keys to which `loss=` gives a loss."""
+    keys, positional = tuple(children(batch) or ()), kind_of(batch) in POSITIONAL
+    if options.inputs is not None or options.target is not None or taken:
+        return _by_options(batch, parameters or Parameters(), options, taken)
+    if keys and not (positional and len(keys) != 2):
+        return by_convention(keys, positional, parameters or Parameters())
+    if parameters is None:  # Only forward can tell how many of the fields are inputs.
+        return Roles((), None, "guess")
+    count = max(len(parameters.required), 1)
+    return Roles(keys[:count], keys[count] if count < len(keys) else None, "guess")
 
 
-def calls(batch: Any, parameters: Parameters, wants_prediction: bool) -> list[Call]:
-    """The ways in which a training loop may pass `batch` to the model, the likeliest first."""
-    roles = roles_of(batch, parameters)
-    if kind_of(batch) in POSITIONAL:
-        return _calls_with_input(batch[0], parameters)
-    keys = tuple(key for key in roles.inputs if key != roles.target)
-    if len(parameters.required) != 1 or parameters.required[0] in roles.inputs:
-        everything = Call(lambda batch: ((), _pick(batch, roles.inputs)))
-        if not wants_prediction or keys == roles.inputs or roles.target in parameters.required:
-            return [everything]
-        # Given its labels, a model may return a loss instead of its prediction.
-        return [Call(lambda batch: ((), _pick(batch, keys))), everything]
-    whole = Call(lambda batch: ((batch,), {}))
-    numeric = [key for key, value in _pick(batch, keys).items() if tensors(value)]
-    if len(numeric) != 1:
-        return [whole]
-    only = Call(
-        lambda batch: (tuple(_pick(batch, tuple(numeric)).values()), {}),
-        f"No key matches a parameter of forward, so {numeric[0]!r}, the only candidate, "
-        "is taken for the model's input.",
-    )
-    return [only, whole]
+def _by_options(batch: Any, parameters: Parameters, options: Options, taken: Keys) -> Roles:
+    keys, positional = tuple(children(batch) or ()), kind_of(batch) in POSITIONAL
+    target = None if options.target is None else _named(batch, "target", options.target)
+    free = tuple(key for key in keys if key != target and key not in taken) or keys
+    if options.inputs is not None:
+        inputs = tuple(_named(batch, "inputs", key) for key in options.inputs)
+    elif positional:
+        inputs = free[: max(len(parameters.required), 1)]
+    else:
+        inputs = by_convention(free, False, parameters).inputs
+        inputs += tuple(key for key in keys if key not in free and key in parameters.names)
+    if target is None and not taken:
+        rest = [key for key in keys if key not in inputs]
+        if positional:
+            later = [key for key in keys[keys.index(inputs[-1]) :] if key in rest]
+            target = next(iter(later or rest), None)
+        else:
+            target = by_convention(keys, False, parameters).target
+            target = rest[0] if target is None and len(rest) == 1 else target
+    return Roles(inputs, target, "options")
 
 
-def _calls_with_input(example: Any, parameters: Parameters) -> list[Call]:
-    """The first of a pair may itself hold several of `forward`'s arguments."""
-    whole = Call(lambda batch: ((batch[0],), {}))
-    if isinstance(example, Mapping):
-        keys = tuple(key for key in example if key in parameters.names)
-        if not keys and parameters.takes_any_name:
-            keys = tuple(example)
-        if keys and set(parameters.required) <= set(keys):
-            return [Call(lambda batch: ((), _pick(batch[0], keys))), whole]
-    elif kind_of(example) in POSITIONAL:
-        spread = Call(lambda batch: (tuple(batch[0]), {}))
-        return [whole, spread] if len(parameters.required) == 1 else [spread, whole]
-    return [whole]
+def key_in(container: Any, key: Any) -> Hashable | None:
+    """The container's own key for `key`: a sequence or a named tuple also takes any position."""
+    keys: Keys = tuple(children(container) or ())
+    if key in keys:
+        return keys[keys.index(key)]
+    is_position = kind_of(container) in POSITIONAL and isinstance(key, numbers.Integral)
+    return keys[key] if is_position and -len(keys) <= key < len(keys) else None
 
 
-def _pick(container: Any, keys: tuple[Hashable, ...]) -> dict[Any, Any]:
-    return {key: value for key, value in (children(container) or {}).items() if key in keys}
+def _named(batch: Any, option: str, key: Hashable) -> Hashable:
+    if (found := key_in(batch, key)) is None:
+        raise ValueError(f"{option}= names {key!r}, which the batch lacks. {about_keys(batch)}")
+    return found
+
+
+def about_keys(container: Any) -> str:
+    keys = [repr(key) for key in children(container) or ()]
+    if not keys:
+        return "It is a single field."
+    return f"It has {', '.join(keys[:30])}{', ...' if len(keys) > 30 else ''}."

@@ -1,7 +1,4 @@
-"""A throwaway twin of a model. It shares the parameters' memory and nothing that can change.
-
-This is the one place that relies on private attributes of `nn.Module`.
-"""
+"""A throwaway twin of a model. It shares the parameters' memory and nothing that can change."""
 
 from __future__ import annotations
 
@@ -10,7 +7,6 @@ import contextlib
 import copy
 import functools
 import random
-import sys
 import types
 import weakref
 from collections.abc import Callable
@@ -22,11 +18,12 @@ from torch import nn
 from torch.nn.modules.lazy import LazyModuleMixin
 from torch.nn.parameter import is_lazy
 
+from castwise import _torch_private as private
+from castwise._needs.random_state import GENERATORS
+
 Runner: TypeAlias = Callable[[nn.Module, tuple[Any, ...], dict[str, Any]], Any]
 
-_GENERATORS = (torch.Generator, np.random.Generator, np.random.RandomState, random.Random)
 _SHARDING = ("torch.distributed.fsdp", "torch.distributed.tensor", "deepspeed")
-_REGISTRIES = ("_parameters", "_buffers", "_modules")
 # A model may hold a trainer, a vocabulary or a whole data set. These bound what is copied.
 _MOST_ELEMENTS_COPIED = 1 << 20
 _MOST_ITEMS_ENTERED = 1000
@@ -39,14 +36,13 @@ class UnprobeableError(Exception):
 
 def unwrap(model: nn.Module) -> nn.Module:
     """The model inside `DistributedDataParallel`, `DataParallel`, `torch.compile` and Fabric."""
-    compiled = getattr(sys.modules.get("torch._dynamo"), "OptimizedModule", ())
     while True:
         if isinstance(model, nn.parallel.DistributedDataParallel | nn.DataParallel):
             model = model.module
         elif type(model).__name__ == "_FabricModule":  # It would narrow the inputs unchecked.
             model = model.module  # type: ignore[assignment]
-        elif isinstance(model, compiled):
-            model = model.get_submodule("_orig_mod")
+        elif (original := private.uncompiled(model)) is not None:
+            model = original
         else:
             return model
 
@@ -74,7 +70,7 @@ class StandIn:
             return self._module(value)
         if isinstance(value, torch.Tensor):
             return self._remember(value, self._tensor(value, depth))
-        if isinstance(value, _GENERATORS) and not isinstance(value, random.SystemRandom):
+        if isinstance(value, GENERATORS) and not isinstance(value, random.SystemRandom):
             return self._remember(value, copy.deepcopy(value))
         if isinstance(value, np.ndarray) and value.size <= _MOST_ELEMENTS_COPIED:
             return self._remember(value, value.copy())
@@ -102,25 +98,24 @@ class StandIn:
         twin = self._remember(module, object.__new__(type(module)))
         state = vars(twin)
         for name, value in vars(module).items():
-            if name in _REGISTRIES:
+            if name in private.MODULE_REGISTRIES:
                 state[name] = {key: self._twin(item, 0) for key, item in value.items()}
-            elif name.endswith("_hooks") and name.startswith("_") and isinstance(value, dict):
+            elif private.holds_hooks(name, value):
                 state[name] = collections.OrderedDict()
-            elif name != "_compiled_call_impl":
+            elif name != private.MODULE_CALL:
                 state[name] = self._twin(value, 0)
-        # Module.__call__ prefers this attribute to its own path, which runs the global hooks too.
-        state["_compiled_call_impl"] = functools.partial(self._call, twin, self._own_hooks(module))
-        if isinstance(module, nn.modules.batchnorm._BatchNorm):
+        state[private.MODULE_CALL] = functools.partial(self._call, twin, self._own_hooks(module))
+        if private.is_batch_norm(module):
             twin.training = False  # Training needs several samples, and SyncBatchNorm other ranks.
         return twin
 
     def _own_hooks(self, module: nn.Module) -> list[Any]:
         """The hooks with which torch computes a weight: weight norm, spectral norm, pruning."""
         own = []
-        for hook in module._forward_pre_hooks.values():
+        for hook in private.input_hooks(module):
             if type(hook).__module__.startswith("torch.nn.utils"):
                 own.append(hook)
-            elif getattr(hook, "__name__", "") != "_infer_parameters":
+            else:
                 self.skips_input_hooks = True
         return own
 
@@ -173,23 +168,29 @@ class StandIn:
                 (function.func, function.args, function.keywords), depth
             )
             return functools.partial(inner, *args, **kwargs)
-        if not function.__closure__:
+        closure, scope = function.__closure__ or (), function.__globals__
+        # As in `lambda output, y: bce(output, y) + dice(output, y)` at the top of a script.
+        modules = [n for n in function.__code__.co_names if isinstance(scope.get(n), nn.Module)]
+        if not closure and not modules:
             return function
-        cells = tuple(types.CellType() for _ in function.__closure__)
-        twin = types.FunctionType(
-            function.__code__, function.__globals__, None, function.__defaults__, cells
-        )
+        cells = tuple(types.CellType() for _ in closure)
+        scope = dict(scope) if modules else scope
+        twin = types.FunctionType(function.__code__, scope, None, function.__defaults__, cells)
         twin.__kwdefaults__ = function.__kwdefaults__
         vars(self._remember(function, twin)).update(vars(function))
-        for cell, original in zip(cells, function.__closure__, strict=True):
+        for name in modules:
+            scope[name] = self._twin(scope[name], depth)
+        for cell, original in zip(cells, closure, strict=True):
             with contextlib.suppress(ValueError):  # The variable is not yet assigned.
                 cell.cell_contents = self._twin(original.cell_contents, depth)
         return twin
 
 
 def _require_probeable(part: object) -> None:
-    if isinstance(part, torch.jit.ScriptModule):
+    if isinstance(part, getattr(torch.jit, "ScriptModule", ())):
         raise UnprobeableError("TorchScript hides its operations")
+    if isinstance(part, nn.Module) and not private.knows_module(part):
+        raise UnprobeableError(f"torch {torch.__version__} keeps a module's hooks in a new way")
     if isinstance(part, nn.Module) and hasattr(type(part), "__del__"):
         raise UnprobeableError(f"discarding a twin would run {type(part).__name__}.__del__")
     if any(cls.__module__.startswith(_SHARDING) for cls in type(part).__mro__):

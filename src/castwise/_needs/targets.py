@@ -10,6 +10,7 @@ from typing import TypeAlias
 import torch
 
 from castwise import _dtypes
+from castwise._needs.bounds import Bounds
 from castwise._needs.fit import Field, Fit
 from castwise._needs.losses import Loss, setting
 from castwise._needs.probe import Prediction
@@ -67,6 +68,12 @@ class TargetNeed:
     """Whether the target was seen to fit one of the model's outputs."""
     rank: int | None = None
     """The number of the target's axes in the probe."""
+    values: Bounds | None = None
+    """What a target that is not indices may hold."""
+
+    @property
+    def name(self) -> str:
+        return self.loss.name
 
     def fit(self, field: Field) -> Fit | None:
         if self.loss.meaning is None or field.dtype.is_complex:
@@ -81,13 +88,15 @@ class TargetNeed:
         return replace(fit, shape=shape)
 
     def _as_indices(self) -> Fit:
+        count, ignored = self.classes, self.ignore_index
         return Fit(
             torch.int64,
             f"{self.loss.name} needs class indices",
             f"{self.loss.name} needs whole class indices. "
             "For regression, use a loss such as MSELoss.",
-            classes=self.classes,
-            ignore_index=self.ignore_index,
+            classes=count,
+            ignore_index=ignored,
+            bounds=Bounds(self.name, "classes", (count,), ignored) if count else None,
         )
 
     def _as_floats(self) -> Fit:
@@ -96,7 +105,7 @@ class TargetNeed:
         if self.loss.exact:
             reason += ", like the model's output"
         advice = f"{reason}. Rescale the target, or choose its dtype with dtypes=."
-        return Fit(self.floating, reason, advice)
+        return Fit(self.floating, reason, advice, bounds=self.values)
 
 
 def target_need(
@@ -110,7 +119,8 @@ def target_need(
     output = predictions[0].dtype if predictions else floating
     if not row.exact and (output.itemsize > 2 or _mixes_dtypes(row, output)):
         output = torch.float64 if torch.float64 in (output, floating) else torch.float32
-    need = TargetNeed(row, output, None if row.soft else row.wants_indices)
+    values = row.value_bounds(row.name, log_target=setting(loss, "log_target", False))
+    need = TargetNeed(row, output, None if row.soft else row.wants_indices, values=values)
     shapes = [prediction.shape for prediction in predictions]
     if row.shape == "per class axis":
         rank = None if shape is None else len(shape)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,8 +11,9 @@ from torch import nn
 from torch.nn.utils.rnn import PackedSequence
 from torch.overrides import TorchFunctionMode
 
-from castwise._needs import operations, shortcuts
+from castwise._needs import losses, operations, shortcuts
 from castwise._needs.inputs import INDEX_DTYPES, InputNeed, is_inexact
+from castwise._needs.limits import Limits
 from castwise._needs.lineage import Lineage
 from castwise._needs.stand_in import StandIn, UnprobeableError
 from castwise._trees import map_tensors, tensors
@@ -24,6 +26,7 @@ class Tracer(TorchFunctionMode):
 
     def __init__(self, model: nn.Module, lineage: Lineage, floating: torch.dtype) -> None:
         super().__init__()
+        self.limits = Limits()
         self.stand_in = StandIn(model, self._run_module)
         self._lineage = lineage
         self._floating = floating
@@ -47,6 +50,21 @@ class Tracer(TorchFunctionMode):
         written = operations.written_by(name, args, kwargs)
         if any(self.stand_in.shares(tensor) for tensor in tensors(written)):
             return written
+        self.limits.before(func, name, args, kwargs, self._consumer)
+        result = self._run(func, name, args, kwargs, written)
+        self.limits.after(func, name, args, kwargs, result)
+        return result
+
+    def _run(
+        self,
+        func: Callable[..., Any],
+        name: str,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        written: Any,
+    ) -> Any:
+        if (row := losses.find_function(func)) and row.target_position == 1 and len(args) > 1:
+            func = functools.partial(_run_loss, func, row)
         if name in operations.UPDATES_STATISTICS:
             args = (args[0], *map_tensors(lambda tensor, _: tensor.clone(), args[1:]))
         if func in operations.LOOKUPS:
@@ -163,6 +181,21 @@ class Tracer(TorchFunctionMode):
             self._lineage.demand(tensors(data), need, final=True)
         finally:
             self._paused = False
+
+
+def _run_loss(
+    func: Callable[..., Any], row: losses.Loss, output: Any, target: Any, *args: Any, **kwargs: Any
+) -> Any:
+    """One of torch's losses, failing on a wrong dtype even in backward, but on no wrong value."""
+    if row.shape == "per class axis" and not row.class_count and target.dtype == torch.int64:
+        target = target.clamp(0, output.shape[min(1, output.ndim - 1)] - 1)
+    elif row.meaning == "probabilities" and target.is_floating_point():
+        target = target.clamp(0, 1)
+    if row.meaning == "values" and target.dtype != output.dtype:
+        with torch.enable_grad():
+            leaf = output.detach().requires_grad_()
+            torch.autograd.grad(func(leaf, target, *args, **kwargs).sum(), leaf)
+    return func(output, target, *args, **kwargs)
 
 
 def _succeeds(
