@@ -77,6 +77,29 @@ bool is_plain_data(PyObject* object, int depth) {
     return true;
 }
 
+// Reading a dtype can run the user's code, so each container's items are held meanwhile.
+bool add_outline(nb::handle object, nb::handle tensor_type, int depth, nb::list& outline) {
+    static PyObject* const dtype = PyUnicode_InternFromString("dtype");
+    if (object.type().is(tensor_type)) return outline.append(object.attr(dtype)), true;
+    outline.append(object.type());
+    if (is_plain_data(object.ptr(), depth)) return true;
+    const bool is_dict = PyDict_CheckExact(object.ptr());
+    if (depth == 0 || !(is_dict || is_plain_sequence(object.ptr()))) return false;
+    const nb::tuple items(is_dict ? nb::object(nb::borrow<nb::dict>(object).values())
+                                  : nb::borrow(object));
+    outline.append(is_dict ? nb::object(nb::tuple(object)) : nb::int_(items.size()));
+    for (const nb::handle item : items) {
+        if (!add_outline(item, tensor_type, depth - 1, outline)) return false;
+    }
+    return true;
+}
+
+nb::object outline_of(nb::handle object, nb::handle tensor_type) {
+    nb::list outline;
+    if (!add_outline(object, tensor_type, 8, outline)) return nb::none();
+    return nb::tuple(outline);
+}
+
 // Nested lists are judged by their first elements alone; `stack` checks the others.
 nb::object form_of(nb::handle object) {
     View view;
@@ -270,6 +293,7 @@ void bind_samples(nb::module_& module) {
     module.def(
         "is_plain_data", [](nb::handle object) { return is_plain_data(object.ptr(), 32); },
         nb::arg().none());
+    module.def("outline_of", &outline_of, nb::arg().none(), nb::arg());
     module.def("form_of", &form_of, nb::arg().none());
     module.def("stack", &stack_samples, nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
 }

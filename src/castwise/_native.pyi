@@ -45,6 +45,9 @@ def form_of(value: object, /) -> Form | None:
 def is_plain_data(value: object, /) -> bool:
     """Whether it is surely only numbers, text and arrays, in lists, tuples and dicts."""
 
+def outline_of(value: object, tensor: type, /) -> tuple[Hashable, ...] | None:
+    """Its containers, keys and dtypes. None if it holds more than plain data and plain tensors."""
+
 def convert(array: object, form: Form, out: Tensor, /) -> int:
     """`out[...] = array`."""
 

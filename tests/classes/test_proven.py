@@ -161,19 +161,11 @@ BRANCHES = [
 ]
 
 
-@pytest.mark.parametrize(
-    "body",
-    INDEXING
-    + CONTAINERS
-    + CASTS
-    + SHAPES
-    + ARITHMETIC
-    + SPELLINGS
-    + JOINS
-    + TEXT
-    + WINDOWS
-    + BRANCHES,
-)
+BODIES = INDEXING + CONTAINERS + CASTS + SHAPES + ARITHMETIC + SPELLINGS + JOINS + TEXT
+BODIES += WINDOWS + BRANCHES
+
+
+@pytest.mark.parametrize("body", BODIES)
 def test_body(body):
     assert_traced(make(body))
 

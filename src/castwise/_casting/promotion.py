@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Collection
 
@@ -24,6 +25,11 @@ def promote(dtypes: Collection[torch.dtype]) -> torch.dtype:
     """
     if len(dtypes) == 1:
         return next(iter(dtypes))
+    return _promote(frozenset(dtypes))
+
+
+@functools.cache
+def _promote(dtypes: frozenset[torch.dtype]) -> torch.dtype:
     candidates: tuple[torch.dtype, ...] = _INTEGERS
     if any(dtype.is_complex for dtype in dtypes):
         candidates = _COMPLEX

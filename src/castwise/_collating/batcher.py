@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import torch
 
 from castwise._casting.memory import default_device
+from castwise._casting.native import kernels
 from castwise._collating import outputs, specs
 from castwise._collating.field import FieldCaster
 from castwise._collating.locations import Indices
@@ -31,6 +32,8 @@ class Batcher:
         self.collate_fn = collate_fn
         self.notify = notify
         self._casters: dict[Layout, tuple[FieldCaster, ...]] = {}
+        self._left_alone: object = None
+        """The outline of the last output, if it needed no cast."""
 
     def collate(self, samples: Any, indices: Indices = None) -> Any:
         if self.collate_fn is None:
@@ -58,10 +61,16 @@ class Batcher:
 
     def from_output(self, output: Any, indices: Indices) -> Any:
         """Cast the tensors in what was collated elsewhere."""
+        # A detection batch has dozens of tensors. Only a model or a loss cares about their shapes.
+        outline = None if self.rules.needs else kernels.outline_of(output, torch.Tensor)
+        if outline is not None and outline == self._left_alone:
+            return output
         leaves: list[Any] = []
         layout = outputs.flatten(output, leaves)
         pairs = zip(self.casters(layout), leaves, strict=True)
-        return build(layout, [_cast_leaf(field, leaf, indices) for field, leaf in pairs])
+        batch = build(layout, [_cast_leaf(field, leaf, indices) for field, leaf in pairs])
+        self._left_alone = outline if batch is output else None
+        return batch
 
     def casters(self, layout: Layout) -> tuple[FieldCaster, ...]:
         """A caster for each field, depth first."""

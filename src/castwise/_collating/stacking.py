@@ -11,6 +11,7 @@ import torch
 
 from castwise._casting import messages, nested
 from castwise._casting.checks import name_of
+from castwise._casting.gather import gather_unchecked
 from castwise._casting.native import DTYPES, Form, kernels
 from castwise._casting.nested import RaggedError, Survey
 from castwise._casting.promotion import promote
@@ -85,22 +86,26 @@ def _stack_by_library(values: tuple[Any, ...]) -> torch.Tensor | None:
 
 
 def _join_numbers(values: tuple[Any, ...], dtype: torch.dtype) -> torch.Tensor | None:
-    return _if_exact(torch.from_numpy(np.array(values, dtype=name_of(dtype))))
+    joined = np.fromiter(values, name_of(dtype), len(values))
+    return torch.from_numpy(joined) if _is_exact(joined) else None
 
 
 def _join_tensors(values: tuple[Any, ...], dtypes: set[Any]) -> torch.Tensor | None:
     if not dtypes.issubset(_NUMBERS.values()) or not values[0].numel():
         return None
-    # Torch promotes too, but to float32 where an integer needs more.
-    dtype = promote(dtypes)
-    return _if_exact(torch.stack((values[0].to(dtype), *values[1:])))
+    groups: dict[torch.dtype, list[int]] = {dtype: [] for dtype in dtypes}
+    for position, value in enumerate(values):
+        groups[value.dtype].append(position)
+    # Torch would promote each sample alone, and to float32 where an integer needs more.
+    parts = [torch.stack([values[at] for at in group]) for group in groups.values()]
+    order = np.argsort([at for group in groups.values() for at in group]).astype(np.int64)
+    joined = gather_unchecked(torch.cat([part.to(promote(dtypes)) for part in parts]), order)
+    return joined if _is_exact(joined.detach().numpy()) else None
 
 
-def _if_exact(joined: torch.Tensor) -> torch.Tensor | None:
+def _is_exact(joined: Any) -> bool:
     """Only a 64-bit integer among floats can have been rounded."""
-    if joined.dtype is torch.float64 and (joined.abs() >= 2**53).any():
-        return None
-    return joined
+    return joined.dtype != np.float64 or not np.count_nonzero(np.abs(joined) >= 2**53)
 
 
 def _pad_natively(field: FieldCaster, values: tuple[Any, ...]) -> torch.Tensor | None:

@@ -114,6 +114,8 @@ class Graph:
     """The slot of each field, depth first."""
     layout: Layout = None
     """The containers of a sample."""
+    gives_samples: bool = False
+    """Whether each field must be a list of the very objects that the samples hold."""
     about: str = ""
     """What was recognised, for `describe()`."""
     handles_errors: bool = False

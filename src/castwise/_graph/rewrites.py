@@ -76,7 +76,7 @@ def _rows_of_array(graph: Graph, slot: int) -> int:
 
 def read_integers_natively(graph: Graph) -> None:
     """A field that is just an item of a list of ints, as most labels are, needs no list."""
-    for slot in graph.fields:
+    for slot in () if graph.gives_samples else graph.fields:
         node = graph.nodes[slot]
         if node.op is lists.ITEMS and node.yields.cls is int and slot not in users(graph):
             graph.nodes[slot] = node._replace(op=lists.INTEGERS)

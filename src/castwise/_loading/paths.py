@@ -54,7 +54,8 @@ def describe(loader: DataLoader[Any], state: LoaderState, reader: Reader) -> str
 def notes(loader: DataLoader[Any], state: LoaderState, preview: Preview) -> list[str]:
     """What reading has shown, beyond the path. `describe` has traced the preview's reader."""
     found, so_far = [], state.reporter
-    if fused := {**so_far.fused, **preview.reporter.fused}:
+    fused = {**so_far.fused, **preview.reporter.fused}
+    if fused and preview.reader.program is None:
         found.append(f"Within each sample, these run natively: {'; '.join(fused)}.")
     if count := so_far.replays:
         batches = "1 batch was" if count == 1 else f"{count} batches were"

@@ -175,7 +175,8 @@ class Reader:
         if is_strict():
             raise bug
         self.program, self.reason = None, f"castwise met an error of its own: {bug}"
-        self._batcher.notify(Bug(str(bug)))
+        if not self._batcher.rules.trial:  # A look at the data shows the reason instead.
+            self._batcher.notify(Bug(str(bug)))
 
     def _replay(self, indices: Any, context: Context) -> Any:
         if type(indices) is Drawn:

@@ -49,7 +49,7 @@ class Trace(abc.ABC):
         self.wanted = wanted
         self.dataset: Any = None
         """The one that a refusal is about: the innermost that has been reached."""
-        self.graph = Graph()
+        self.graph = Graph(gives_samples=wanted.samples)
         self.guards = self.graph.guards
         self.notes: list[str] = []
         """What was fused, for `describe()`."""
