@@ -17,6 +17,7 @@ import castwise
 SIGNATURES = {
     "ArrayDataset": "(*columns, **named_columns)",
     "ArrayDataset.from_frame": "(frame, *, target=None, features=None, classes=None)",
+    "Batched": "(dataset)",
     "Collate": "(collate_fn=None, *, dtypes=None, pad=None, lossy='raise')",
     "DataLoader.describe": "(self)",
     "DType.name_in": "(self, dialect)",
@@ -34,6 +35,7 @@ CLASSES = {
     "AmbiguousDTypeError": (ValueError, set()),
     "AmbiguousDTypeWarning": (UserWarning, set()),
     "ArrayDataset": (torch.utils.data.Dataset, {"from_frame"}),
+    "Batched": (torch.utils.data.Dataset, set()),
     "CastError": (ValueError, {"field", "sample"}),
     "Collate": (object, set()),
     "DType": (str, {"bits", "kind", "max", "min", "name_in", "numpy", "torch"}),

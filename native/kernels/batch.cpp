@@ -108,4 +108,10 @@ Harm stack(const Samples& all, Index row_count, const char* fill, const View& ou
     });
 }
 
+Harm concatenate(const Samples& all, const View& out) {
+    Writer writer(all.type, out.type, out.data);
+    for (const Samples::Sample& sample : all.samples) writer.append(sample.data, sample.count);
+    return writer.finish();
+}
+
 }  // namespace castwise

@@ -30,6 +30,9 @@ struct Samples {
 // Each sample becomes a row of `row_count` elements. A shorter one is completed with `fill`, an
 // element of `out`'s type, after its own elements or else `on_left`.
 Harm stack(const Samples& samples, Index row_count, const char* fill, const View& out, int threads,
-           bool on_left = false);
+           bool on_left);
+
+// The samples, which are contiguous, end to end.
+Harm concatenate(const Samples& samples, const View& out);
 
 }  // namespace castwise

@@ -53,6 +53,21 @@ public:
         });
     }
 
+    int join(nb::handle rows, nb::handle tensor) const {
+        std::vector<Span> spans;
+        if (const int status = locate(rows, spans)) return status;
+        const View out = read_output(tensor);
+        Index left = out.count();
+        for (const Span& span : spans) {
+            if ((left -= span.items * item_.count) < 0) break;
+        }
+        if (left != 0) return kUnexpected;
+        return without_gil(item_.bytes_moved(out), [&] {
+            std::vector<char> unpacked;
+            return concatenate(as_samples(spans, out.count(), unpacked), out);
+        });
+    }
+
     nb::object texts(nb::handle rows, bool decode) const {
         if (item_.type != Type::UInt8 || item_.count != 1) throw nb::type_error("text is bytes");
         std::vector<Span> spans;
@@ -168,6 +183,7 @@ void bind_chunks(nb::module_& module) {
         .def(nb::init<const nb::tuple&, const nb::list&>())
         .def("measure", &Chunks::measure)
         .def("gather", &Chunks::gather, nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
+        .def("join", &Chunks::join)
         .def("texts", &Chunks::texts);
 }
 

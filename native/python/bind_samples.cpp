@@ -219,7 +219,7 @@ bool all_fit(const nb::tuple& samples, const nb::tuple& form, bool padded) {
 }
 
 int stack_samples(const nb::tuple& samples, const nb::tuple& form, nb::handle tensor,
-                  nb::handle fill_tensor) {
+                  nb::handle fill_tensor, bool on_left) {
     const Expected expected(form);
     const Index count = PyTuple_GET_SIZE(samples.ptr());
     const View out = read_output(tensor);
@@ -240,7 +240,9 @@ int stack_samples(const nb::tuple& samples, const nb::tuple& form, nb::handle te
         if (!column.add(PyTuple_GET_ITEM(samples.ptr(), row))) return kUnexpected;
     }
     if (column.is_stale(samples)) return kUnexpected;
-    return without_gil(bytes, [&] { return stack(column.samples(), expected.count, fill, out, threads); });
+    return without_gil(bytes, [&] {
+        return stack(column.samples(), expected.count, fill, out, threads, on_left);
+    });
 }
 
 // Reads no flags and no storage, so it costs far less than `stack` does for each tensor.
@@ -295,7 +297,8 @@ void bind_samples(nb::module_& module) {
         nb::arg().none());
     module.def("outline_of", &outline_of, nb::arg().none(), nb::arg());
     module.def("form_of", &form_of, nb::arg().none());
-    module.def("stack", &stack_samples, nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+    module.def("stack", &stack_samples, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
+               nb::arg("on_left") = false);
 }
 
 }  // namespace castwise

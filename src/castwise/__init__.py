@@ -14,6 +14,7 @@ if _typing.TYPE_CHECKING:
     from castwise._casting.cast import cast
     from castwise._collating.collate import Collate
     from castwise._dtypes import DType, dtype
+    from castwise._loading.batched import Batched
     from castwise._loading.loader import DataLoader
     from castwise._policy import policy
     from castwise._tables.array_dataset import ArrayDataset
@@ -22,6 +23,7 @@ __all__ = [
     "AmbiguousDTypeError",
     "AmbiguousDTypeWarning",
     "ArrayDataset",
+    "Batched",
     "CastError",
     "Collate",
     "DType",
@@ -35,6 +37,7 @@ __all__ = [
 # Loaded on first use, because importing torch takes seconds.
 _HOMES = {
     "ArrayDataset": "castwise._tables.array_dataset",
+    "Batched": "castwise._loading.batched",
     "Collate": "castwise._collating.collate",
     "DataLoader": "castwise._loading.loader",
     "DType": "castwise._dtypes",

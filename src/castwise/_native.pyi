@@ -88,10 +88,15 @@ class Chunks:
     def gather(self, rows: object, out: Tensor, fill: Tensor | None, on_left: bool, /) -> int:
         """`out[i] = column[rows[i]]`. With a `fill`, rows may be shorter than those of `out`."""
 
+    def join(self, rows: object, out: Tensor, /) -> int:
+        """`out[...] = concatenate(column[rows])`."""
+
     def texts(self, rows: object, decode: bool, /) -> list[Any] | None:
         """Rows of uint8 as bytes, or decoded from UTF-8. None if one cannot be found."""
 
-def stack(samples: tuple[Any, ...], form: Form, out: Tensor, fill: Tensor | None, /) -> int:
+def stack(
+    samples: tuple[Any, ...], form: Form, out: Tensor, fill: Tensor | None, /, on_left: bool = False
+) -> int:
     """`out[i] = samples[i]`. With a `fill`, samples may be shorter along their first axis."""
 
 def all_fit(samples: tuple[Any, ...], form: Form, padded: bool, /) -> bool:

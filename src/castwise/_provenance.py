@@ -7,7 +7,13 @@ import inspect
 import os
 import sys
 import sysconfig
-from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, WrapperDescriptorType
+from types import (
+    BuiltinFunctionType,
+    FunctionType,
+    MethodDescriptorType,
+    ModuleType,
+    WrapperDescriptorType,
+)
 from typing import Any
 
 MISSING: Any = object()
@@ -93,6 +99,25 @@ def runs_shipped(instance: object, owner: type, *methods: str) -> bool:
         ):
             return False
     return True
+
+
+def is_own(function: object, module: ModuleType, name: str) -> bool:
+    """Whether `function` is the one that `module` itself defines under this qualified name."""
+    return (
+        type(function) is FunctionType
+        and function.__globals__ is vars(module)
+        and function.__code__.co_qualname == name
+    )
+
+
+def runs_own(instance: object, owner: type, *methods: str) -> bool:
+    """As `runs_shipped`, for a class of any library."""
+    cls, module = type(instance), sys.modules[owner.__module__]
+    return issubclass(cls, owner) and all(
+        name not in vars(instance)
+        and is_own(definition(cls, name), module, f"{owner.__qualname__}.{name}")
+        for name in methods
+    )
 
 
 def has_plain_attributes(instance: object, *names: str) -> bool:

@@ -9,10 +9,11 @@ import contextlib
 import importlib
 import math
 import sys
+from types import CodeType, FrameType
 from typing import Any
 
 import torch
-from torch.utils.data import get_worker_info
+from torch.utils.data import Subset, get_worker_info
 
 
 def _lookup(module: str, name: str, default: Any) -> Any:
@@ -26,6 +27,17 @@ collate_fn_map: dict[Any, Any] = _lookup(
     "torch.utils.data._utils.collate", "default_collate_fn_map", {}
 )
 """Where users register their own ways to collate a type. Torch's docs point them here."""
+
+
+def _code_of(cls: Any, method: str) -> CodeType | None:
+    """None if the method is missing, or has been replaced by one from elsewhere."""
+    function = getattr(cls, method, None)
+    own = getattr(function, "__globals__", {}).get("__name__") == getattr(cls, "__module__", "")
+    return getattr(function, "__code__", None) if own else None
+
+
+_FETCH = _code_of(_lookup("torch.utils.data._utils.fetch", "_MapDatasetFetcher", None), "fetch")
+_SUBSET_GETITEMS = _code_of(Subset, "__getitems__")
 
 
 def library_path() -> str | None:
@@ -66,6 +78,13 @@ def persistent_iterator(loader: object) -> Any:
 def keep_persistent_iterator(loader: object, iterator: object) -> None:
     """Keeps it where torch does, because Lightning ends the workers by clearing that."""
     vars(loader)["_iterator"] = iterator
+
+
+def calling_fetcher(frame: FrameType | None) -> Any:
+    """Torch's fetcher, if what `frame` is calling goes straight to its `collate_fn`. Else None."""
+    while frame is not None and frame.f_code is _SUBSET_GETITEMS:
+        frame = frame.f_back
+    return frame.f_locals.get("self") if frame is not None and frame.f_code is _FETCH else None
 
 
 def carry_over_length(outer: object, inner: object) -> None:

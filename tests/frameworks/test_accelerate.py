@@ -46,11 +46,21 @@ def test_training_ends_with_torchs_weights(accelerator, dtype, workers):
     assert_same_weights(train(accelerator, model, loader), torchs)
 
 
-def test_the_whole_batch_path_does_not_survive(accelerator):
+def test_without_batched_it_reads_sample_by_sample(accelerator):
     loader = accelerator.prepare(castwise.DataLoader(raw(), 8))
     with calls_to(castwise.ArrayDataset.__getitem__) as calls:
         list(loader)
     assert calls["__getitem__"] == ROWS
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_batched_keeps_the_whole_batch_path(accelerator, workers):
+    options = {"batch_size": 8, "shuffle": True, "num_workers": workers}
+    torchs = train(accelerator, network(), torch.utils.data.DataLoader(by_hand(), **options))
+    loader = castwise.DataLoader(castwise.Batched(raw()), loss=nn.CrossEntropyLoss(), **options)
+    with reading_at_most(1):
+        ours = train(accelerator, network(), loader)
+    assert_same_weights(ours, torchs)
 
 
 def test_a_loader_left_out_of_prepare_keeps_it(accelerator):
@@ -84,7 +94,9 @@ def test_an_iterable_data_set_takes_the_dtype_of_the_parameters(accelerator):
     assert (x.dtype, y.dtype) == (torch.bfloat16, torch.int64)
 
 
-def test_skipping_batches_keeps_the_casts(accelerator):
-    loader = accelerator.prepare(castwise.DataLoader(raw(), 8, loss=nn.CrossEntropyLoss()))
-    rest = list(accelerator.skip_first_batches(loader, 4))
+@pytest.mark.parametrize(("wrap", "reads"), [(lambda data: data, 16), (castwise.Batched, 0)])
+def test_skipping_batches_keeps_the_casts_and_the_path(accelerator, wrap, reads):
+    loader = accelerator.prepare(castwise.DataLoader(wrap(raw()), 8, loss=nn.CrossEntropyLoss()))
+    with reading_at_most(reads):
+        rest = list(accelerator.skip_first_batches(loader, 4))
     torch.testing.assert_close(rest, list(torch.utils.data.DataLoader(by_hand(), 8))[4:])

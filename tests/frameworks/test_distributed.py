@@ -37,7 +37,9 @@ def test_each_epoch_deals_out_a_memory_map_afresh_as_torchs_sampler_does(ranks, 
         assert sorted(one + other) == list(range(IDS))
 
 
-@pytest.mark.parametrize("framework", ["ddp", "lightning", "fabric", "accelerate"])
+@pytest.mark.parametrize(
+    "framework", ["ddp", "lightning", "fabric", "accelerate", "accelerate with Batched"]
+)
 def test_both_ranks_end_with_torchs_weights(ranks, framework):
     if framework not in ranks[0]:
         pytest.skip(f"{framework} is not installed")

@@ -21,11 +21,12 @@ def weights(model):
     return nn.utils.parameters_to_vector(model.parameters()).tolist()
 
 
-def compare(run):
+def compare(run, wrap=lambda data: data):
     """The weights that `run` trains with each loader, and how many single samples ours read."""
 
     def ours(model, **options):
-        return castwise.DataLoader(raw(), 5, model=model, loss=nn.CrossEntropyLoss(), **options)
+        loss = nn.CrossEntropyLoss()
+        return castwise.DataLoader(wrap(raw()), 5, model=model, loss=loss, **options)
 
     # First, so that the framework's slow imports are not also watched call by call.
     torchs = run(lambda model, **options: torch.utils.data.DataLoader(by_hand(), 5, **options))
@@ -85,8 +86,9 @@ def with_fabric(make_loader):
 def with_accelerate(make_loader):
     from accelerate import Accelerator
 
-    model = network()
-    return train(*Accelerator(cpu=True).prepare(model, make_loader(model, shuffle=True)))
+    accelerator, model = Accelerator(cpu=True), network()
+    model, loader = accelerator.prepare(model, make_loader(model, shuffle=True))
+    return train(train(model, loader), accelerator.skip_first_batches(loader, 2))
 
 
 def main(folder):
@@ -99,7 +101,8 @@ def main(folder):
     if find_spec("lightning"):
         results.update(lightning=compare(with_lightning), fabric=compare(with_fabric))
     if find_spec("accelerate"):
-        results.update(accelerate=compare(with_accelerate))
+        results["accelerate"] = compare(with_accelerate)
+        results["accelerate with Batched"] = compare(with_accelerate, castwise.Batched)
     (folder / f"{dist.get_rank()}.json").write_text(json.dumps(results))
     dist.barrier()
     dist.destroy_process_group()

@@ -49,6 +49,11 @@ def test_gathering(rng, ragged):
             line[start : start + len(rows[i])] = rows[i]
         np.testing.assert_array_equal(out.numpy(), expected)
 
+        joined = torch.full((sum(lengths) * width + 2,), 123, dtype=target)
+        assert column.join(chosen, joined) == kernels.UNEXPECTED
+        assert column.join(chosen, joined[1:-1]) == 0
+        assert joined.tolist() == [123, *np.concatenate([rows[i] for i in chosen]).tolist(), 123]
+
 
 def test_texts(rng):
     chunks, rows = random_chunks(rng, "uint8", 1, True)
@@ -71,6 +76,7 @@ def test_rows_that_are_missing_or_do_not_fit_are_refused():
     assert column.gather(rows + 1, out, None, False) == kernels.OUT_OF_RANGE
     assert column.gather(rows, out, None, False) == kernels.UNEXPECTED
     assert column.gather(rows, out[0], torch.ones(()), False) == kernels.UNEXPECTED
+    assert column.join(rows, out[0]) == kernels.UNEXPECTED
     with pytest.raises(ValueError, match="fill"):
         column.gather(rows, out, torch.ones((), dtype=torch.int8), False)
     assert not out.any()

@@ -11,6 +11,7 @@ from castwise._casting.memory import default_device
 from castwise._casting.native import kernels
 from castwise._collating import outputs, specs
 from castwise._collating.field import FieldCaster
+from castwise._collating.fused import fused
 from castwise._collating.locations import Indices
 from castwise._collating.notices import Caution, Notify
 from castwise._collating.rules import Rules
@@ -31,6 +32,7 @@ class Batcher:
         self.rules = rules
         self.collate_fn = collate_fn
         self.notify = notify
+        self.fused = fused(collate_fn, None if rules.lossy == "ignore" or rules.trial else notify)
         self._casters: dict[Layout, tuple[FieldCaster, ...]] = {}
         self._left_alone: object = None
         """The outline of the last output, if it needed no cast."""
@@ -38,6 +40,8 @@ class Batcher:
     def collate(self, samples: Any, indices: Indices = None) -> Any:
         if self.collate_fn is None:
             return self.from_samples(samples, indices)
+        if self.fused is not None:
+            return self.from_output(self.fused.from_samples(samples, indices), indices)
         return self.from_output(self.collate_fn(samples), None)  # It may reorder or drop them.
 
     def from_samples(self, samples: Any, indices: Indices) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch.utils.data import default_collate
 
@@ -15,6 +15,12 @@ from castwise._collating.rules import Rules
 from castwise._collating.specs import parse_dtypes, parse_pad
 from castwise._collating.state import CollateState
 from castwise._text import arguments, brief
+
+
+class Finished(NamedTuple):
+    """In place of samples: the batch that `Batched` has made by this `Collate`'s rules."""
+
+    batch: Any
 
 
 class Collate:
@@ -44,6 +50,8 @@ class Collate:
         self._castwise = CollateState(replace(rules, keys_may_lack=True), collate_fn)
 
     def __call__(self, samples: Any) -> Any:
+        if type(samples) is list and len(samples) == 1 and type(samples[0]) is Finished:
+            return samples[0].batch
         return state_of(self).batcher().collate(samples)
 
     def __getattr__(self, name: str) -> Any:

@@ -164,7 +164,11 @@ class FieldCaster:
         message = f"{what}\n{way_out}"
         if loss.damages and self._rules.lossy == "raise":
             self._refuse(message, sample)
-        elif self._rules.lossy != "ignore" and not self._rules.trial:
+        else:
+            self.warn(message)
+
+    def warn(self, message: str) -> None:
+        if self._rules.lossy != "ignore" and not self._rules.trial:
             self._alarm = Alarm(str(self.place), message)
             self._notify(self._alarm)
 

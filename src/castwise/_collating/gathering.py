@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import bisect
+import itertools
 from typing import Any
 
 import numpy as np
 import torch
 
+from castwise._casting import messages
 from castwise._casting.arrays import why_not_plain
+from castwise._casting.checks import Loss, worst_loss
 from castwise._casting.gather import first_outside, gather_unchecked
 from castwise._casting.native import kernels
-from castwise._casting.tensors import dtype_of, to_tensor
+from castwise._casting.tensors import dtype_of
 from castwise._collating.columns import Column, Pieces, ReplayError, Rows, Take
 from castwise._collating.field import FieldCaster, Step
-from castwise._collating.locations import at_sample
+from castwise._collating.locations import about_element, at_sample
 from castwise._collating.stacking import fill_as, stack_field
 from castwise._tables.array_files import FileColumn
-from castwise._tables.chunked import ChunkedColumn
+from castwise._tables.chunked import ChunkedColumn, ConvertedColumn
 from castwise._tables.stored import StoredColumn
 
 _OUTSIDE = "an index is out of bounds"
@@ -44,14 +48,62 @@ def _take_chunked(field: FieldCaster, column: ChunkedColumn, rows: Rows, indices
         shape, padded = (longest, *shape), shortest < longest
     if not padded or field.fill is not None:
         step = field.step_for(column.torch_dtype, (len(rows), *shape))
-        if step.form:
+        if step.form and column.gathers_as(step.fit.dtype):
             out, fill = step.allocate(), fill_as(field, step.fit.dtype) if padded else None
             if field.accepts(step, out, column.native.gather(rows, out, fill, False)):
                 return out
-    values = column.take(_within(column, rows))
-    if isinstance(values, list):
-        return stack_field(field, tuple(values), indices)
-    return field.cast(to_tensor(values), indices)
+    values = _read(field, column, rows, indices)
+    if isinstance(values, tuple):
+        return stack_field(field, values, indices)
+    return field.cast(values, indices)
+
+
+def _read(field: FieldCaster, column: ChunkedColumn, rows: Rows, indices: Rows) -> Any:
+    """Uncast: a tensor, or a tuple of arrays if the column is ragged."""
+    values, bounds, kept = column.read(_within(column, rows))
+    if not kept and field.checks and isinstance(column, ConvertedColumn):
+        _warn_of_format(field, worst_loss(column.stored.read(rows)[0], values), bounds, indices)
+    if bounds is None:
+        return values
+    array = values.numpy()
+    return tuple([array[begin:end] for begin, end in itertools.pairwise(bounds)])
+
+
+def _warn_of_format(
+    field: FieldCaster, loss: Loss | None, bounds: list[int] | None, indices: Rows
+) -> None:
+    """Never an error: torch's loader delivers the same, and castwise did not make this cast."""
+    if loss is None:
+        return
+    index = loss.index
+    if bounds is not None:
+        position = bisect.bisect_right(bounds, index[0]) - 1
+        index = (position, index[0] - bounds[position], *index[1:])
+    field.warn(
+        f"{about_element(field.place, indices, index, messages.what_happens(loss))}\n"
+        "The data set's format makes this cast. To read the stored values, use "
+        'with_format("numpy", dtype=None), and give this field "keep" in dtypes=. '
+        'To accept the loss, pass lossy="ignore".'
+    )
+
+
+def ragged_rows(field: FieldCaster, pieces: Pieces, indices: Rows) -> list[Any] | None:
+    """One array for each sample, or None if no part is ragged."""
+    if not any(type(part) is Take and _is_ragged(part.array) for _, part in pieces.parts):
+        return None
+    rows: list[Any] = [None] * len(indices)
+    for positions, part in pieces.parts:
+        if type(part) is Take and isinstance(part.array, ChunkedColumn):
+            values = _read(field, part.array, part.rows, indices[positions])
+        else:
+            values = _uncast(field, _as_take(part), indices[positions])
+        for position, value in zip(positions.tolist(), values, strict=True):
+            rows[position] = value
+    return rows
+
+
+def _is_ragged(array: object) -> bool:
+    return isinstance(array, StoredColumn) and array.ragged
 
 
 def _within(column: StoredColumn, rows: Rows) -> Rows:
@@ -75,7 +127,13 @@ def _take(field: FieldCaster, take: Take, indices: Rows) -> torch.Tensor:
 
 
 def _join(field: FieldCaster, pieces: Pieces, indices: Rows) -> torch.Tensor:
-    takes = [(positions, _as_take(column)) for positions, column in pieces.parts]
+    if (rows := ragged_rows(field, pieces, indices)) is not None:
+        return stack_field(field, tuple(rows), indices)  # type: ignore[no-any-return]
+    takes = []
+    for positions, part in pieces.parts:
+        if type(part) is Take and isinstance(part.array, ChunkedColumn):
+            part = _read(field, part.array, part.rows, indices[positions])
+        takes.append((positions, _as_take(part)))
     step = _step_for(field, takes[0][1], len(indices))
     if step.form:
         out, status = step.allocate(), 0
@@ -97,8 +155,6 @@ def _as_take(column: Any) -> Take:
             return column
         if isinstance(stored, FileColumn):
             return Take(*stored.read(_within(stored, column.rows)))
-        if stored.ragged:
-            raise ReplayError("a batch has rows of different lengths from several parts")
         column = stored.take(_within(stored, column.rows))
     return Take(column, np.arange(len(column), dtype=np.int64))
 

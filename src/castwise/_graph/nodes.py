@@ -118,6 +118,8 @@ class Graph:
     """Whether each field must be a list of the very objects that the samples hold."""
     about: str = ""
     """What was recognised, for `describe()`."""
+    advice: list[str] = dataclasses.field(default_factory=list)
+    """Notes for `describe()`."""
     handles_errors: bool = False
     """Whether the user's code has a response of its own to an index that is out of range."""
     asks_about_process: bool = False

@@ -54,6 +54,8 @@ def describe(loader: DataLoader[Any], state: LoaderState, reader: Reader) -> str
 def notes(loader: DataLoader[Any], state: LoaderState, preview: Preview) -> list[str]:
     """What reading has shown, beyond the path. `describe` has traced the preview's reader."""
     found, so_far = [], state.reporter
+    if preview.reader.program:
+        found += preview.reader.program.graph.advice[:1]
     fused = {**so_far.fused, **preview.reporter.fused}
     if fused and preview.reader.program is None:
         found.append(f"Within each sample, these run natively: {'; '.join(fused)}.")

@@ -23,6 +23,7 @@ from castwise._graph.lowering import Program
 from castwise._graph.nodes import Context, Graph
 from castwise._loading.cache import Cache
 from castwise._loading.default_device import fields_to_move
+from castwise._loading.fusion import Fusion
 from castwise._loading.sample_reader import SampleReader
 from castwise._loading.samplers import Drawn
 from castwise._needs import untouched_random_state
@@ -60,9 +61,10 @@ class Reader:
         self.program: Program | None = None
         self.reason = ""
         """Why there is no program."""
-        self.read_samples = SampleReader(dataset, batcher, batched=batched).read
+        self._samples = SampleReader(dataset, batcher, batched=batched)
+        self.read_samples = self._samples.read
         self.context = Context(torch.default_generator)
-        self.has_collate_fn = batcher.collate_fn is not None
+        self._fusion: Fusion | None = None
         self._dataset = dataset
         self._batcher = batcher
         self._batched = batched
@@ -73,6 +75,11 @@ class Reader:
         self._batches = self._replays = 0
 
     @property
+    def has_collate_fn(self) -> bool:
+        """Whether one runs for each batch."""
+        return self._batcher.collate_fn is not None and self._fusion is None
+
+    @property
     def reads_files(self) -> bool:
         return self.program is not None and self.program.graph.reads_files
 
@@ -81,7 +88,7 @@ class Reader:
 
     def trace(self) -> bool:
         """Whether batches can be read whole."""
-        self.program, self._fields = None, ()
+        self.program, self._fields, self._fusion = None, (), None
         try:
             graph = self._graph()
             self.program = Program(graph.frozen() if self._frozen else graph)
@@ -98,12 +105,19 @@ class Reader:
             if collate_registry.affect_arrays():
                 raise UnprovenError("default_collate_fn_map has been changed")
             return trace(self._dataset, self._index, pad=self._batcher.rules.pad)
+        unfused = ""
+        if (fused := self._batcher.fused) is not None and not observers:
+            try:
+                self._fusion = Fusion(fused, self._dataset, self._index, self._samples.uncollated)
+                return self._fusion.graph
+            except UnprovenError as error:
+                unfused = f"{_REAL_SAMPLES}; {error}"
         try:
             graph = trace(self._dataset, self._index, samples=True)
         except UnprovenError as error:
-            raise UnprovenError(f"{_REAL_SAMPLES}; {error}") from None
+            raise UnprovenError(unfused or f"{_REAL_SAMPLES}; {error}") from None
         if graph.saves < _LEAST_SAVING or observers:
-            raise UnprovenError(_REAL_SAMPLES)
+            raise UnprovenError(unfused or _REAL_SAMPLES)
         graph.about += "; your collate_fn gets samples cut from it"
         return graph
 
@@ -126,6 +140,8 @@ class Reader:
                 columns = program.read(rows, context)
                 if self._batcher.collate_fn is None:
                     return self.deliver(program, columns, rows)
+                if self._fusion is not None:
+                    return self._batcher.from_output(self._fusion.collate(columns, rows), rows)
             except (StaleError, ReplayError, BugError) as error:
                 if state is not None:
                     context.generator.set_state(state)

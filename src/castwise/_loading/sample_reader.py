@@ -37,6 +37,9 @@ class SampleReader:
                 observer.failed(self._dataset, error)
             raise
 
+    def uncollated(self, indices: list[Any]) -> Any:
+        return self._samples(indices, each=not getattr(self._dataset, "__getitems__", None))
+
     def _single(self, index: Any) -> Any:
         batcher = self._batcher
         (sample,) = self._samples([index], each=True)

@@ -70,14 +70,52 @@ class ChunkedColumn(StoredColumn):
         return values.reshape(shape) if shape else values[0]
 
     def take(self, rows: Rows) -> npt.NDArray[Any] | list[npt.NDArray[Any]]:
-        if self.ragged:
-            return [self.row(position) for position in rows.tolist()]
-        out = torch.empty((len(rows), *self.item), dtype=self.torch_dtype, device="cpu")
-        if self.native.gather(rows, out, None, False) == kernels.OUT_OF_RANGE:
+        values, bounds, _ = self.read(rows)
+        array = values.numpy()
+        return array if bounds is None else [array[a:b] for a, b in itertools.pairwise(bounds)]
+
+    def read(self, rows: Rows) -> tuple[torch.Tensor, list[int] | None, bool]:
+        """The rows' items end to end, where ragged rows part, and whether each value was kept."""
+        lengths = self.lengths(rows)
+        bounds = [0, *lengths.cumsum().tolist()] if self.ragged else None
+        count = len(rows) if bounds is None else bounds[-1]
+        out = torch.empty((count, *self.item), dtype=self.torch_dtype, device="cpu")
+        return out, bounds, self.native.join(rows, out) == 0
+
+    def lengths(self, rows: Rows) -> Rows:
+        """How many items each of these rows has."""
+        if (measured := self.native.measure(rows)) is None:
             raise IndexError(f"an index is out of range for {len(self)} rows")
-        return out.numpy()
+        return np.frombuffer(measured[0], np.int64)
+
+    def gathers_as(self, dtype: torch.dtype) -> bool:
+        """Whether one cast from the buffers gives the bits of `rows.to(dtype)`."""
+        return True
 
     def portable(self) -> dict[str, Any]:
         chunks = [tuple(chunk) for chunk in self._chunks]
         form = {"dtype": self.dtype, "item": self.item, "ragged": self.ragged}
         return {"kind": "chunked", **form, "chunks": chunks}
+
+
+class ConvertedColumn(ChunkedColumn):
+    """A column as a data set's format delivers it: in another dtype, whatever that does to it."""
+
+    def __init__(self, stored: ChunkedColumn, dtype: np.dtype[Any]) -> None:
+        vars(self).update(vars(stored))
+        self.stored = stored
+        self.dtype = dtype
+        self.torch_dtype = dtype_of(np.empty(0, dtype))
+        # NumPy calls it safe to make a float64 of a 64-bit integer.
+        rounds = stored.dtype.kind in "iu" and stored.dtype.itemsize == 8 and dtype.kind == "f"
+        self._exact = bool(np.can_cast(stored.dtype, dtype)) and not rounds
+
+    def row(self, position: int) -> Any:
+        with np.errstate(over="ignore"):
+            return self.stored.row(position).astype(self.dtype)
+
+    def gathers_as(self, dtype: torch.dtype) -> bool:
+        if dtype == self.torch_dtype or self.dtype == self.stored.dtype:
+            return True
+        # Torch takes some dtypes to the 16-bit floats by way of float32, and others directly.
+        return self._exact and not (dtype.is_floating_point and dtype.itemsize == 2)

@@ -59,7 +59,7 @@ class Outputs:
             blank = tuple(nothing) if cls is tuple else nothing if is_sequence else cls(*nothing)
         else:
             return self._add(value)
-        return sample_branch(blank, list(map(self._lay_out, children, _pads(pad, blank))))
+        return sample_branch(blank, list(map(self._lay_out, children, pads_within(pad, blank))))
 
     def _add(self, value: Any) -> Layout:
         field = self._for_samples(value) if self._trace.wanted.samples else self._field(value)
@@ -110,7 +110,7 @@ def _lists(value: Any) -> tuple[Any, ...]:
     return ((tuple if type(value) is tuple else list)(map(example_of, value)),)
 
 
-def _pads(pad: Any, container: Any) -> list[Any]:
+def pads_within(pad: Any, container: Any) -> list[Any]:
     kind = kind_of(container) or "sequence"
     keys: tuple[Hashable, ...] = keys_of(container, kind)
     try:

@@ -28,6 +28,8 @@ class Wanted(NamedTuple):
     pad: Any = None
     samples: bool = False
     """It will put them together into samples again, for a `collate_fn`."""
+    one_by_one: bool = False
+    """It gets them from a data set that never calls a `__getitems__`, such as a `ConcatDataset`."""
 
 
 class Sample(NamedTuple):

@@ -71,13 +71,14 @@ class Tracer(Trace):
         return graph
 
     def graph_of(self, dataset: Any, index: Any) -> Graph:
-        part = Tracer(self.wanted, self._depth)
+        part = Tracer(self.wanted._replace(one_by_one=True), self._depth)
         try:
             graph = part.finish(dataset, index)
         except RefusalError:
             self.dataset, self.index = part.dataset, part.index
             raise
         self.graph.asks_about_process |= graph.asks_about_process
+        self.graph.advice += graph.advice
         return graph
 
     def fetch(self, dataset: Any, index: Varying) -> Sample:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -45,16 +45,24 @@ class Buffers(NamedTuple):
         return len(self.blocks[0].levels)
 
     def null_rows(self) -> Rows:
+        return self._in_column(block.nulls for block in self.blocks)
+
+    def empty_rows(self) -> Rows:
+        """Of a ragged column."""
+        return self._in_column(np.flatnonzero(np.diff(b.levels[0]) == 0) for b in self.blocks)
+
+    def _in_column(self, rows_in_blocks: Iterable[Rows]) -> Rows:
         found, start = [_NO_ROWS], 0
-        for block in self.blocks:
-            if len(block.nulls):
-                found.append(block.nulls + start)
+        for block, rows in zip(self.blocks, rows_in_blocks, strict=True):
+            if len(rows):
+                found.append(rows + start)
             start += block.rows
         return np.concatenate(found)
 
-    def as_column(self) -> ChunkedColumn | None:
-        """None if rows differ in more than their length."""
+    def as_column(self, *, is_text: bool = False) -> ChunkedColumn | None:
+        """None if rows differ in more than their length. Text counts as ragged even if none do."""
         sizes = [_size([b.levels[depth] for b in self.blocks]) for depth in range(self.depth)]
+        sizes = [None] if is_text else sizes
         ragged = bool(sizes) and sizes[0] is None
         item = tuple(size for size in sizes if size is not None)
         if len(item) + ragged != len(sizes):

@@ -15,6 +15,7 @@ from castwise._casting.arrays import NDARRAYS
 from castwise._provenance import is_shipped_as
 from castwise._tracing.bytecode import OwnDict, OwnList
 from castwise._tracing.libraries import (
+    hugging_face,
     numpy,
     pandas,
     pillow,
@@ -23,13 +24,25 @@ from castwise._tracing.libraries import (
     torch,
     torch_data,
     torchvision,
+    views,
 )
 from castwise._tracing.symbols import NUMPY_NUMBERS, PATHS, Varying
 from castwise._tracing.trace import Handler, Library, Sample, Trace
 
 LIBRARIES: list[Library] = [
     module.LIBRARY
-    for module in (python, text, numpy, pandas, pillow, torchvision, torch, torch_data)
+    for module in (
+        python,
+        text,
+        numpy,
+        pandas,
+        pillow,
+        torchvision,
+        torch,
+        torch_data,
+        hugging_face,
+        views,
+    )
 ]
 
 _FUNCTION_KINDS = (FunctionType, BuiltinFunctionType, type, ufunc, type(concatenate))

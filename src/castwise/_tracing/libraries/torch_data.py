@@ -22,6 +22,7 @@ from castwise._tables.array_dataset import ArrayDataset
 from castwise._tables.stored import StoredColumn
 from castwise._tracing import affine
 from castwise._tracing.bytecode import RefusalError
+from castwise._tracing.outputs import pads_within
 from castwise._tracing.symbols import Varying
 from castwise._tracing.trace import Library, Sample, Trace
 from castwise._trees import kind_of, places, sample_branch
@@ -132,11 +133,12 @@ def _stack(trace: Trace, dataset: Any, index: Varying) -> Sample:
     else:
         members = _members(trace, dataset, "datasets")
         blank = (None,) * len(members)
-    samples, drawing = [], 0
-    for member in members:
-        start = len(trace.graph.nodes)
+    samples, drawing, wanted = [], 0, trace.wanted
+    for member, pad in zip(members, pads_within(wanted.pad, blank), strict=True):
+        start, trace.wanted = len(trace.graph.nodes), wanted._replace(pad=pad)
         samples.append(trace.fetch(member, index))
         drawing += any(node.op.draws for node in trace.graph.nodes[start:])
+    trace.wanted = wanted
     if drawing > 1:
         raise RefusalError(_IN_TURNS)
     return Sample(
