@@ -2,9 +2,12 @@
 
 import ast
 import re
+from collections.abc import Iterator
+from functools import partial
 
+from castwise._lint.inference import From, Inference
 from castwise._lint.libraries import JAX, NUMPY, PANDAS, TORCH, TVM, Reader
-from castwise._lint.scopes import Binding, Located, paths
+from castwise._lint.scopes import Located, Module, Variable
 
 # Functions that return their own library's array whatever they are given. `np.sum` and `np.exp`
 # are not among them: given a JAX array and a tensor respectively, they return one.
@@ -34,45 +37,52 @@ _SAME_LIBRARY = re.compile(
 )
 
 
-def libraries_of(expression: Located) -> set[Reader | None]:
-    """Each library whose array this may be, with None if it may be anything."""
-    found: set[Reader | None] = set()
-    seen: set[Binding] = set()
-    pending = [expression]
-    while pending:
-        node, scope = pending.pop()
-        if isinstance(node, ast.Name):
-            for binding in set(scope.lookup(node.id)) - seen:
-                seen.add(binding)
-                if binding.value:
-                    pending.append(binding.value)
-                else:
-                    found |= _annotated(binding.annotation)
-        elif isinstance(node, ast.Call) and (made := _made_by(Located(node.func, scope))):
-            found |= made
-        elif (operands := _operands(node)) is not None:
-            pending += [Located(operand, scope) for operand in operands]
-        else:
-            found.add(None)
-    return found or {None}
+Owners = Inference[Located | Variable, Reader | None]
 
 
-def _made_by(function: Located) -> set[Reader | None]:
+def owners_in(module: Module) -> Owners:
+    """Tells each library whose array an expression may be, with None if it may be anything."""
+    return Owners(partial(_owners, module), None)
+
+
+def _owners(
+    module: Module, subject: Located | Variable
+) -> Iterator[Reader | From[Located | Variable, Reader | None] | None]:
+    if isinstance(subject, Variable):
+        for binding in subject.bindings:
+            if binding.value:
+                yield From(binding.value)
+            else:
+                yield from _annotated(binding.annotation, module)
+        return
+    node, scope = subject
+    if isinstance(node, ast.Name):
+        yield From(scope.lookup(node.id))
+    elif isinstance(node, ast.Call) and (made := _made_by(Located(node.func, scope), module)):
+        yield from made
+    elif (operands := _operands(node)) is not None:
+        for operand in operands:
+            yield From(Located(operand, scope))
+    else:
+        yield None
+
+
+def _made_by(function: Located, module: Module) -> set[Reader | None]:
     if isinstance(function.node, ast.Attribute) and function.node.attr in _TO_NUMPY:
         return {NUMPY}
     makers = {
         next((reader for reader, pattern in _MAKERS.items() if pattern.fullmatch(path)), None)
-        for path in paths(function)
+        for path in module.paths(function)
     }
     return makers if any(makers) else set()
 
 
-def _annotated(annotation: Located | None) -> set[Reader | None]:
+def _annotated(annotation: Located | None, module: Module) -> set[Reader | None]:
     if annotation is None:
         return {None}
     node, scope = annotation
     generic = node.value if isinstance(node, ast.Subscript) else node
-    return {_TYPES.get(path) for path in paths(Located(generic, scope))} or {None}
+    return {_TYPES.get(path) for path in module.paths(Located(generic, scope))} or {None}
 
 
 def _operands(node: ast.expr) -> list[ast.expr] | None:

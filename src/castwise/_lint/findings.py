@@ -17,7 +17,7 @@ from castwise._lint.libraries import (
     TVM_EITHER,
     Reader,
 )
-from castwise._lint.scopes import Located, Module, paths
+from castwise._lint.scopes import Located, Module
 from castwise._lint.source import Edit, Source
 from castwise._lint.uses import Use, find_uses
 
@@ -87,9 +87,9 @@ def _readings(name: Name, reader: Reader) -> Iterator[tuple[str | None, str]]:
 
 def _obstacle(use: Use, module: Module) -> str | None:
     """Why the exact name might not behave as the ambiguous one does."""
-    if any(use.node in ast.walk(text) for text in module.f_strings):
+    if use.node in module.inside_f_strings:
         return "it is inside an f-string"
-    if use.name is int and RETURN_PYTHON_INTS & _called_names(use):
+    if use.name is int and RETURN_PYTHON_INTS & _called_names(use, module):
         return "a single draw will then be a NumPy integer, not a Python int"
     if TORCH not in use.readers:
         return None
@@ -97,15 +97,14 @@ def _obstacle(use: Use, module: Module) -> str | None:
         return "torch spells it differently"
     if not use.scope.alias_of("torch", use.call):
         return "torch is not imported here"
-    if "castwise" in module.packages and any(
-        "castwise.policy" in paths(Located(call.func, scope)) for call, scope in module.calls
-    ):
+    if module.sets_policy:
         return "this file sets a policy, which may change the meaning"
     return None
 
 
-def _called_names(use: Use) -> set[str]:
-    names = {path.rpartition(".")[2] for path in paths(Located(use.call.func, use.scope))}
+def _called_names(use: Use, module: Module) -> set[str]:
+    paths = module.paths(Located(use.call.func, use.scope))
+    names = {path.rpartition(".")[2] for path in paths}
     return names | {use.call.func.attr} if isinstance(use.call.func, ast.Attribute) else names
 
 

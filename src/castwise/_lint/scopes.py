@@ -8,12 +8,16 @@ import ast
 import builtins
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import NamedTuple
+
+from castwise._lint.inference import From, Inference
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 UNKNOWN = "?"
+_LONGEST_PATH = 200  # Characters. After `x = x.T`, paths would grow for ever.
 
 
 class Binding(NamedTuple):
@@ -24,11 +28,21 @@ class Binding(NamedTuple):
     annotation: "Located | None" = None  # A parameter of this type.
 
 
+class Variable:
+    """Everything that one name is bound to."""
+
+    def __init__(self, *bindings: Binding) -> None:
+        self.bindings = dict.fromkeys(bindings)  # An ordered set.
+
+    def is_surely(self, path: str) -> bool:
+        return self.bindings.keys() == {Binding(path=path)}
+
+
 @dataclass(eq=False)
 class Scope:
     node: ast.AST
     parent: "Scope | None" = None
-    bindings: dict[str, list[Binding]] = field(default_factory=dict)
+    variables: dict[str, Variable] = field(default_factory=dict)
     star_imports: list[str] = field(default_factory=list)
 
     def visible(self) -> Iterator["Scope"]:
@@ -39,16 +53,17 @@ class Scope:
                 yield scope
             scope = scope.parent
 
-    def lookup(self, name: str) -> list[Binding]:
+    def lookup(self, name: str) -> Variable:
         *_, module = scopes = list(self.visible())
         for scope in scopes:
-            if name in scope.bindings:
-                return scope.bindings[name]
+            if name in scope.variables:
+                return scope.variables[name]
         if name in ("float", "int") and "torch" in module.star_imports:  # It exports its own.
-            return [Binding(path=f"torch.{name}")]
+            return Variable(Binding(path=f"torch.{name}"))
         if hasattr(builtins, name):
-            return [Binding(path=f"builtins.{name}")]
-        return [Binding(path=f"{star}.{name}") for star in module.star_imports] or [Binding()]
+            return Variable(Binding(path=f"builtins.{name}"))
+        starred = [Binding(path=f"{star}.{name}") for star in module.star_imports]
+        return Variable(*starred or [Binding()])
 
     def alias_of(self, module: str, call: ast.Call) -> str | None:
         """A name that is sure to be the module, and to be bound, when the call runs."""
@@ -56,14 +71,20 @@ class Scope:
         while isinstance(callee, ast.Attribute):
             callee = callee.value
         names = [callee.id] if isinstance(callee, ast.Name) else []
-        names += [name for scope in self.visible() for name in scope._imported_before(call.lineno)]
-        return next((n for n in names if set(self.lookup(n)) == {Binding(path=module)}), None)
+        for scope in self.visible():
+            names += [n for n, line in scope._imports.get(module, {}).items() if line < call.lineno]
+        return next((name for name in names if self.lookup(name).is_surely(module)), None)
 
-    def _imported_before(self, line: int) -> Iterator[str]:
-        """Leaves out imports inside an `if` or a `try`, which may not have run."""
+    @cached_property
+    def _imports(self) -> dict[str, dict[str, int]]:
+        """Each module's names, with their first lines. An `if` or a `try` may not have run."""
+        imports: dict[str, dict[str, int]] = {}
         for statement in ast.iter_child_nodes(self.node):
-            if isinstance(statement, ast.Import) and statement.lineno < line:
-                yield from (each.asname or each.name.partition(".")[0] for each in statement.names)
+            if isinstance(statement, ast.Import):
+                for alias in statement.names:
+                    name, path = _name_and_path(statement, alias)
+                    imports.setdefault(path, {}).setdefault(name, statement.lineno)
+        return imports
 
 
 class Located(NamedTuple):
@@ -71,27 +92,25 @@ class Located(NamedTuple):
     scope: Scope
 
 
-def paths(expression: Located) -> set[str]:
-    """The dotted paths that an expression may stand for, with UNKNOWN for anything else."""
-    found: set[str] = set()
-    seen: set[Binding] = set()
-    pending = [(expression, "")]
-    while pending:
-        (node, scope), suffix = pending.pop()
-        if isinstance(node, ast.Attribute):
-            pending.append((Located(node.value, scope), f".{node.attr}{suffix}"))
-        elif isinstance(node, ast.IfExp):
-            pending += [(Located(branch, scope), suffix) for branch in (node.body, node.orelse)]
-        elif isinstance(node, ast.Name):
-            for binding in scope.lookup(node.id):
-                if binding.value and binding not in seen:
-                    seen.add(binding)
-                    pending.append((binding.value, suffix))
-                else:
-                    found.add(binding.path + suffix if binding.path else UNKNOWN)
-        elif not (isinstance(node, ast.Constant) and node.value is None):  # `torch = None`
-            found.add(UNKNOWN)
-    return found
+def _paths(subject: Located | Variable) -> Iterator[str | From[Located | Variable, str]]:
+    if isinstance(subject, Variable):
+        for binding in subject.bindings:
+            yield From(binding.value) if binding.value else binding.path or UNKNOWN
+        return
+    node, scope = subject
+    if isinstance(node, ast.Attribute):
+        yield From(Located(node.value, scope), partial(_attribute_of, node.attr))
+    elif isinstance(node, ast.IfExp):
+        yield From(Located(node.body, scope))
+        yield From(Located(node.orelse, scope))
+    elif isinstance(node, ast.Name):
+        yield From(scope.lookup(node.id))
+    elif not (isinstance(node, ast.Constant) and node.value is None):  # `torch = None`
+        yield UNKNOWN
+
+
+def _attribute_of(name: str, path: str) -> str:
+    return UNKNOWN if path == UNKNOWN or len(path) > _LONGEST_PATH else f"{path}.{name}"
 
 
 class Module:
@@ -101,7 +120,9 @@ class Module:
         self.calls: list[tuple[ast.Call, Scope]] = []
         self.packages: set[str] = set()
         self.functions: set[str] = set()
-        self.f_strings: list[ast.JoinedStr] = []
+        self.paths = Inference[Located | Variable, str](_paths, UNKNOWN)
+        """The dotted paths that an expression may stand for, with UNKNOWN for anything else."""
+        self._f_strings: list[ast.JoinedStr] = []
         self._top = Scope(tree)
         self._assigned: dict[ast.AST, Binding] = {}
         self._declared: list[tuple[ast.Global | ast.Nonlocal, Scope]] = []
@@ -119,6 +140,16 @@ class Module:
                 self._note(node, scope)
                 pending += _children(node, scope)
         self._move_declared()
+
+    @cached_property
+    def inside_f_strings(self) -> set[ast.AST]:
+        return {node for text in self._f_strings for node in ast.walk(text)}
+
+    @cached_property
+    def sets_policy(self) -> bool:
+        return "castwise" in self.packages and any(
+            "castwise.policy" in self.paths(Located(call.func, scope)) for call, scope in self.calls
+        )
 
     def _note(self, node: ast.AST, scope: Scope) -> None:
         match node:
@@ -147,17 +178,11 @@ class Module:
             case ast.Global() | ast.Nonlocal():
                 self._declared.append((node, scope))
             case ast.JoinedStr():
-                self.f_strings.append(node)
+                self._f_strings.append(node)
 
     def _import(self, node: ast.Import | ast.ImportFrom, scope: Scope) -> None:
         for alias in node.names:
-            if isinstance(node, ast.ImportFrom):
-                origin = "." * node.level + (node.module or "")
-                name, path = alias.asname or alias.name, f"{origin}.{alias.name}"
-            elif alias.asname:
-                name, path = alias.asname, alias.name
-            else:
-                name = path = alias.name.partition(".")[0]
+            name, path = _name_and_path(node, alias)
             self.packages.add(path.partition(".")[0])
             if name == "*":
                 scope.star_imports.append(path.removesuffix(".*"))
@@ -168,13 +193,22 @@ class Module:
         """What a function binds under `global` or `nonlocal` belongs to an outer scope."""
         for statement, scope in self._declared:
             for name in statement.names:
-                moved = scope.bindings.pop(name, [])
+                moved = scope.variables.pop(name, Variable())
                 owner = self._top
                 if isinstance(statement, ast.Nonlocal):
-                    owner = next((s for s in scope.visible() if name in s.bindings), owner)
-                if moved or name in owner.bindings:
-                    scope.bindings[name] = owner.bindings.setdefault(name, [])
-                    scope.bindings[name] += moved
+                    owner = next((s for s in scope.visible() if name in s.variables), owner)
+                if moved.bindings or name in owner.variables:
+                    shared = scope.variables[name] = owner.variables.setdefault(name, moved)
+                    if shared is not moved:
+                        shared.bindings |= moved.bindings
+
+
+def _name_and_path(node: ast.Import | ast.ImportFrom, alias: ast.alias) -> tuple[str, str]:
+    if isinstance(node, ast.ImportFrom):
+        origin = "." * node.level + (node.module or "")
+        return alias.asname or alias.name, f"{origin}.{alias.name}"
+    package = alias.name.partition(".")[0]
+    return (alias.asname, alias.name) if alias.asname else (package, package)
 
 
 def _children(node: ast.AST, scope: Scope) -> list[tuple[ast.AST, Scope]]:
@@ -197,7 +231,7 @@ def _children(node: ast.AST, scope: Scope) -> list[tuple[ast.AST, Scope]]:
 
 
 def _bind(scope: Scope, name: str, binding: Binding) -> None:
-    scope.bindings.setdefault(name, []).append(binding)
+    scope.variables.setdefault(name, Variable()).bindings[binding] = None
 
 
 def _bind_parameters(parameters: ast.arguments, inner: Scope, outer: Scope) -> None:

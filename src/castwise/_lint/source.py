@@ -1,6 +1,7 @@
 """A Python file as bytes, text and syntax tree, and edits that touch no other byte."""
 
 import ast
+import bisect
 import codecs
 import contextlib
 import errno
@@ -12,7 +13,8 @@ import tempfile
 import tokenize
 import warnings
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,65 +30,88 @@ class Edit(NamedTuple):
     new: bytes
 
 
+class _Line:
+    """Converts between the tree's offsets, which count bytes of UTF-8, columns and the file's."""
+
+    def __init__(self, text: str, encoding: str) -> None:
+        self.text, self._encoding = text, encoding
+
+    def column(self, offset: int) -> int:
+        return bisect.bisect_left(self._in_utf8, offset)
+
+    @cached_property
+    def _in_utf8(self) -> list[int]:
+        return [0, *accumulate(map(len, map(str.encode, self.text)))]
+
+    @cached_property
+    def in_file(self) -> list[int]:
+        """For each column, how many bytes of the file's line come before it."""
+        encoder = codecs.getincrementalencoder(self._encoding)("replace")
+        return [0, *accumulate(map(len, map(encoder.encode, self.text)))]
+
+
 class Source:
     """Raises SyntaxError for whatever Python would refuse to compile."""
 
     def __init__(self, data: bytes) -> None:
         self.data = data
         # Unlike that of `str`, this `splitlines` breaks only where Python's parser does.
-        self._raw_lines = data.splitlines(keepends=True)
-        self._encoding, text = _decode(data, self._raw_lines)
+        raw_lines = data.splitlines(keepends=True)
+        encoding, text = _decode(data, raw_lines)
+        self._starts = [0, *accumulate(map(len, raw_lines))]
+        if data.startswith(codecs.BOM_UTF8):
+            self._starts[0] = len(codecs.BOM_UTF8)
         self.text = text.replace("\r\n", "\n").replace("\r", "\n")
-        self._lines = self.text.split("\n")
+        lines = self.text.split("\n")
+        self._line = cache(lambda number: _Line(lines[number - 1], encoding))
         self.tree = _parse(self.text)
 
     def column(self, node: ast.expr) -> int:
-        """In characters, from 1. The tree counts bytes of UTF-8, whatever the file's encoding."""
-        return len(self._before(node)) + 1
+        """In characters, from 1."""
+        return self._line(node.lineno).column(node.col_offset) + 1
 
     def edit(self, node: ast.expr, old: str, new: str) -> Edit | None:
         """Replaces a name, or the text between a string's quotes, if it is written plainly."""
-        if node.lineno != node.end_lineno:
+        if node.lineno != node.end_lineno or node.end_col_offset is None:
             return None
-        written = self._lines[node.lineno - 1].encode()[node.col_offset : node.end_col_offset]
-        match = re.fullmatch(rf"""([rRuU]?('''|\"\"\"|'|"|)){old}\2""", written.decode())
+        line = self._line(node.lineno)
+        column = line.column(node.col_offset)
+        written = line.text[column : line.column(node.end_col_offset)]
+        match = re.fullmatch(rf"""([rRuU]?('''|\"\"\"|'|"|)){old}\2""", written)
         if match is None:
             return None
-        start = sum(map(len, self._raw_lines[: node.lineno - 1]))
-        if node.lineno == 1 and self.data.startswith(codecs.BOM_UTF8):
-            start += len(codecs.BOM_UTF8)
-        start += len((self._before(node) + match[1]).encode(self._encoding))
-        stop = start + len(old)
+        # Counted back from the end, because an encoding may shift to ASCII as the name begins.
+        stop = self._starts[node.lineno - 1] + line.in_file[column + len(match[1] + old)]
+        start = stop - len(old)
         # An encoding with shift states may not write the start of the line as the file does.
         return Edit(start, stop, new.encode()) if self.data[start:stop] == old.encode() else None
 
     def edited(self, edits: Iterable[Edit]) -> bytes:
-        data = bytearray(self.data)
-        for edit in sorted(edits, reverse=True):
-            data[edit.start : edit.stop] = edit.new
-        return bytes(data)
+        parts, done = [], 0
+        for edit in sorted(edits):
+            parts += [self.data[done : edit.start], edit.new]
+            done = edit.stop
+        return b"".join([*parts, self.data[done:]])
 
     def silences(self, line: int, code: str) -> bool:
-        if "noqa" not in self._lines[line - 1].lower():
-            return False
-        return any(
-            match["codes"] is None
-            or code.startswith(tuple(re.findall(r"\w+", match["codes"].upper())))
-            for match in _NOQA.finditer(self._comments.get(line, ""))
-        )
+        return code.startswith(self._silenced.get(line, ()))
 
     @cached_property
-    def _comments(self) -> dict[int, str]:
-        comments = {}
+    def _silenced(self) -> dict[int, tuple[str, ...]]:
+        """For each line, how the codes begin that its comment silences."""
+        if "noqa" not in self.text.lower():
+            return {}
+        silenced = {}
         # Before Python 3.12 this tokenizer is not the parser's, and refuses a few valid files.
         with contextlib.suppress(tokenize.TokenError, SyntaxError):
             for token in tokenize.generate_tokens(io.StringIO(self.text).readline):
                 if token.type == tokenize.COMMENT:
-                    comments[token.start[0]] = token.string
-        return comments
-
-    def _before(self, node: ast.expr) -> str:
-        return self._lines[node.lineno - 1].encode()[: node.col_offset].decode(errors="ignore")
+                    silenced[token.start[0]] = tuple(
+                        code
+                        for codes in _NOQA.findall(token.string)
+                        for code in re.findall(r"\w+", codes.upper()) or [""]
+                    )
+        return silenced
 
 
 def _decode(data: bytes, lines: list[bytes]) -> tuple[str, str]:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from castwise._dtypes.names import Name, is_ambiguous
 from castwise._lint import libraries
-from castwise._lint.arrays import libraries_of
+from castwise._lint.arrays import Owners, owners_in
 from castwise._lint.libraries import Positions, Reader
-from castwise._lint.scopes import UNKNOWN, Binding, Located, Module, Scope, paths
+from castwise._lint.scopes import UNKNOWN, Located, Module, Scope
 
 _BUILTINS = {"float": float, "int": int}
 
@@ -28,12 +28,13 @@ class _Callee(NamedTuple):
 
 
 def find_uses(module: Module) -> Iterator[Use]:
+    owners_of = owners_in(module)
     for call, scope in module.calls:
         arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
         # Few calls mention such a name, and telling who is called costs more than looking.
         if not any(_ambiguous(leaf, scope) for each in arguments for leaf in _leaves(each)):
             continue
-        callee = _function(call, scope) or _method(call, scope, module)
+        callee = _function(call, scope, module) or _method(call, scope, module, owners_of)
         if callee is None:
             continue
         for argument, readers in _dtype_arguments(call, callee.positions):
@@ -44,8 +45,9 @@ def find_uses(module: Module) -> Iterator[Use]:
                     yield Use(name, leaf, call, scope, readers, callee.known)
 
 
-def _function(call: ast.Call, scope: Scope) -> _Callee | None:
-    found = {path: libraries.reader_of(path) for path in sorted(paths(Located(call.func, scope)))}
+def _function(call: ast.Call, scope: Scope, module: Module) -> _Callee | None:
+    paths = sorted(module.paths(Located(call.func, scope)))
+    found = {path: libraries.reader_of(path) for path in paths}
     if isinstance(call.func, ast.Name) and not _is_bound(call.func.id, scope):
         # It may come from a star import, so trust only the functions that are known to exist.
         found = {path: found[path] if path in libraries.POSITIONS else None for path in found}
@@ -56,17 +58,17 @@ def _function(call: ast.Call, scope: Scope) -> _Callee | None:
 
 
 def _is_bound(name: str, scope: Scope) -> bool:
-    return any(name in each.bindings for each in scope.visible())
+    return any(name in each.variables for each in scope.visible())
 
 
-def _method(call: ast.Call, scope: Scope, module: Module) -> _Callee | None:
+def _method(call: ast.Call, scope: Scope, module: Module, owners_of: Owners) -> _Callee | None:
     if not isinstance(call.func, ast.Attribute) or call.func.attr not in libraries.METHODS:
         return None
     method, receiver = call.func.attr, Located(call.func.value, scope)
     positions = libraries.METHODS[method]
-    owners = libraries_of(receiver)
+    owners = owners_of(receiver) or {None}
     if None in owners and _may_be_an_array(method, receiver, module):
-        owners |= {libraries.PACKAGES.get(package) for package in module.packages}
+        owners |= {reader for name, reader in libraries.PACKAGES.items() if name in module.packages}
         if method in libraries.TELLTALE_METHODS:
             owners |= {libraries.NUMPY, libraries.PANDAS, libraries.JAX}
     known = None not in owners
@@ -79,7 +81,7 @@ def _may_be_an_array(method: str, receiver: Located, module: Module) -> bool:
     if method in module.functions:  # Then it is as likely to be the file's own class.
         return False
     # Otherwise an imported name is most likely another library, as in `cupy.sum`.
-    return method in libraries.TELLTALE_METHODS or UNKNOWN in paths(receiver)
+    return method in libraries.TELLTALE_METHODS or UNKNOWN in module.paths(receiver)
 
 
 def _dtype_arguments(
@@ -139,6 +141,6 @@ def _ambiguous(node: ast.expr, scope: Scope) -> Name | None:
     if isinstance(node, ast.Constant) and isinstance(node.value, str):
         return node.value if is_ambiguous(node.value) else None
     if isinstance(node, ast.Name) and node.id in _BUILTINS:
-        is_builtin = scope.lookup(node.id) == [Binding(path=f"builtins.{node.id}")]
+        is_builtin = scope.lookup(node.id).is_surely(f"builtins.{node.id}")
         return _BUILTINS[node.id] if is_builtin else None
     return None
