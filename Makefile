@@ -2,21 +2,27 @@
 
 PYTHON ?= python3
 VENV ?= .venv
+TORCH ?= newest
 
 BIN := $(VENV)/bin
 SANITIZED := $(VENV)/sanitized
+OLDER := $(VENV)/older-torch
 EXTENSION_SOURCES := pyproject.toml CMakeLists.txt $(shell find native -type f)
-NATIVE_TESTS := tests/native tests/casting
+NATIVE_TESTS := tests/native tests/casting tests/images/test_files.py
+TORCH_TESTS := $(addprefix tests/,casting classes images loading needs explain)
 
 # Editable, and without build isolation, so that only the files that changed are compiled again.
 INSTALL := -m pip install --quiet --no-build-isolation --editable .
 SITE_PACKAGES := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
 
-.PHONY: test soak lint demo bench sanitize packaging clean
+.PHONY: test older-torch soak lint demo bench sanitize packaging clean
 .NOTPARALLEL:
 
 test: lint
 	$(BIN)/python -m pytest $(ARGS)
+
+older-torch: $(OLDER)/has-torch
+	$(OLDER)/bin/python -m pytest $(TORCH_TESTS) $(ARGS)
 
 soak: $(VENV)/has-test $(VENV)/has-castwise
 	$(BIN)/python -m pytest -m soak $(ARGS)
@@ -58,6 +64,8 @@ $(VENV)/has-%: pyproject.toml $(VENV)/ready
 	$(BIN)/python -m pip install --quiet --group $*
 	@touch $@
 
+$(VENV)/has-test $(VENV)/has-bench: | $(VENV)/has-torch-$(TORCH)
+
 $(VENV)/has-castwise: $(EXTENSION_SOURCES) $(VENV)/has-build
 	$(BIN)/python $(INSTALL) -C 'build-dir=build/{wheel_tag}'
 	@touch $@
@@ -68,4 +76,13 @@ $(SANITIZED)/has-castwise: $(EXTENSION_SOURCES) $(VENV)/has-sanitize | $(VENV)/h
 	$(BIN)/python $(SITE_PACKAGES) > "$$($(SANITIZED)/bin/python $(SITE_PACKAGES))/borrowed.pth"
 	$(SANITIZED)/bin/python $(INSTALL) -C 'build-dir=build/sanitized-{wheel_tag}' \
 		-C cmake.build-type=RelWithDebInfo -C cmake.define.CASTWISE_SANITIZE=ON
+	@touch $@
+
+# It borrows every library from $(VENV), castwise too, apart from torch and what torch needs.
+$(OLDER)/has-torch: pyproject.toml | $(VENV)/has-test $(VENV)/has-castwise
+	rm -rf $(OLDER)
+	$(BIN)/python -m venv --without-pip $(OLDER)
+	$(BIN)/python -m pip --python $(OLDER) install --quiet --group torch-2.14
+	echo "import site; site.addsitedir('$$($(BIN)/python $(SITE_PACKAGES))')" \
+		> "$$($(OLDER)/bin/python $(SITE_PACKAGES))/borrowed.pth"
 	@touch $@

@@ -1,3 +1,5 @@
+import os
+import re
 import subprocess
 import sys
 import types
@@ -71,3 +73,19 @@ def test_a_command_imports_no_framework(arguments):
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "castwise._cli" in imported
     assert not imported & {"torch", "numpy", "rich"}
+
+
+def test_version(capsys):
+    assert main(["--version"]) == 0
+    assert re.fullmatch(r"castwise \d+\.\d+\.\d+\n", capsys.readouterr().out)
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["dtype", "float"], ["lint", "many.py"]])
+def test_a_closed_pipe_ends_it_quietly(arguments, tmp_path):
+    (tmp_path / "many.py").write_text("import numpy as np\n" + "np.ones(1, float)\n" * 999)
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "castwise", *arguments]
+    done = subprocess.run(command, cwd=tmp_path, stdout=writer, stderr=subprocess.PIPE, timeout=60)
+    os.close(writer)
+    assert done.returncode and not done.stderr

@@ -1,6 +1,8 @@
 import codecs
 import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -164,6 +166,8 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(monkeypatch, capsys
 def test_the_pre_commit_hook_runs_the_linter():
     yaml = pytest.importorskip("yaml")
     (hook,) = yaml.safe_load((Path(__file__).parents[2] / ".pre-commit-hooks.yaml").read_text())
-    program, *arguments = hook["entry"].split()
     write("a.py")
-    assert (program, main([*arguments, "a.py"])) == ("castwise", 1)
+    # Without site-packages, as it needs none.
+    command = [sys.executable, "-S", Path(__file__).parents[2] / hook["entry"], "a.py"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert done.returncode == 1 and "CW001" in done.stdout

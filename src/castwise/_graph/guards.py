@@ -34,9 +34,6 @@ class Guards:
         self._conditions: dict[tuple[Any, ...], _Condition] = {}
         self._classes: set[int] = set()
 
-    def __len__(self) -> int:
-        return len(self._conditions)
-
     def _binding(self, read: str, test: str, value: T, *parts: Any, is_fact: bool = False) -> T:
         key = (read, *map(id, parts))
         if key not in self._conditions:
@@ -86,10 +83,6 @@ class Guards:
         if id(cls) not in self._classes:  # vars(cls) is a new object each time.
             self._classes.add(id(cls))
             self.equal(len, vars(cls))
-
-    def include(self, other: Guards) -> None:
-        for key, condition in other._conditions.items():
-            self._conditions.setdefault(key, condition)
 
     def facts_only(self) -> Guards:
         facts = Guards()

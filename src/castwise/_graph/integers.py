@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from castwise._casting.arrays import ARRAYS
 from castwise._casting.gather import first_outside, gather_unchecked
 from castwise._casting.native import kernels
 from castwise._collating.columns import Rows
@@ -22,7 +23,7 @@ _TORCH = (torch.int32, torch.int64)
 
 def example(indices: Any) -> Any:
     """An index like the first of these, or None if they are not a plain sequence of integers."""
-    if type(indices) not in (list, tuple, range, np.ndarray, np.memmap, torch.Tensor):
+    if type(indices) not in (list, tuple, range, *ARRAYS):
         return None
     if getattr(indices, "ndim", 1) != 1:
         return None

@@ -90,3 +90,10 @@ def _takes(device: torch.device, dtype: torch.dtype) -> bool:
     except (AssertionError, ImportError, RuntimeError, TypeError):
         return False
     return True
+
+
+def wants_pinning(loader: Any) -> bool:
+    """By `pin_memory=True`, or by a `device=` that is the accelerator."""
+    if loader.pin_memory:
+        return can_pin()
+    return copies_from_pinned_memory(chosen(loader))

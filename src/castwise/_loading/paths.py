@@ -26,7 +26,7 @@ _GREAT_SAVING = 20  # Microseconds a sample. A trace takes some hundreds.
 
 
 def start(loader: DataLoader[Any], state: LoaderState) -> Epoch:
-    state.use_pinned_memory(pin := pinning.is_wanted(loader))
+    state.use_pinned_memory(pin := devices.wants_pinning(loader))
     pinning.warn_as_torch_does(loader)
     if state.awaits_batch:
         epoch = _probing_epoch(loader, state)

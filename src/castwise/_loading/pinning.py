@@ -11,14 +11,6 @@ import torch
 from torch.utils.data import DataLoader
 
 from castwise._casting.memory import pinned
-from castwise._loading import devices
-
-
-def is_wanted(loader: DataLoader[Any]) -> bool:
-    """By `pin_memory=True`, or by a `device=` that is the accelerator."""
-    if loader.pin_memory:
-        return devices.can_pin()
-    return devices.copies_from_pinned_memory(devices.chosen(loader))
 
 
 def warn_as_torch_does(loader: DataLoader[Any]) -> None:

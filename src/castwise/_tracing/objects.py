@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+from multiprocessing import current_process
 from types import (
     FunctionType,
     MemberDescriptorType,
@@ -15,6 +16,7 @@ from types import (
 from typing import Any, cast
 
 import torch
+from torch.utils.data import get_worker_info
 
 from castwise._graph.guards import Guards
 from castwise._provenance import MISSING, definition, is_shipped_as
@@ -25,7 +27,7 @@ from castwise._tracing.trace import Trace
 _PLAIN_LOOKUPS = (object, dict, list, tuple, SimpleNamespace, ModuleType)
 _FIELD_DESCRIPTORS = (MemberDescriptorType, type(collections.namedtuple("_", "field").field))  # type: ignore[attr-defined]
 _LIBRARY_BASES = ("builtins", "typing", "abc", "collections.abc", "torch.utils.data.dataset")
-_ABOUT_THE_PROCESS = ("torch.utils.data._utils.worker", "multiprocessing.process")
+_ABOUT_THE_PROCESS = (get_worker_info.__module__, current_process.__module__)
 
 
 @dataclasses.dataclass(slots=True, eq=False)
