@@ -13,14 +13,14 @@ import numpy as np
 import pyarrow as pa
 import transformers
 from accelerate import Accelerator
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, Dataset
 from torchdata.stateful_dataloader import StatefulDataLoader
 
 import castwise
 from benchmarks import peers
 from benchmarks.harness import Workload, drain
 
-BATCH, ROWS, CHUNK, VOCABULARY = 128, 20_000, 1000, 1000
+BATCH, ROWS, CHUNK, VOCABULARY = 128, 40_000, 1000, 1000
 
 
 def token_chunk(rng: np.random.Generator, shortest: int) -> pa.RecordBatch:
@@ -71,18 +71,34 @@ def opened(table: str, path: str) -> tuple[datasets.Dataset, dict[str, object]]:
     return data.with_format("torch"), {}
 
 
+class Pairs(Dataset):
+    def __init__(self, data):
+        self.data = data
+
+    def __len__(self):
+        return len(self.data)
+
+    def __getitem__(self, index):
+        row = self.data[index]
+        return row["input_ids"], row["label"]
+
+
 def from_disk(folder: str) -> Iterator[Workload]:
     for table, name, goal in (
         ("tokens", "128 token ids, a mask and a label; torch format", 50),
         ("floats", "16 float columns and a label; torch format", 50),
         ("ragged", "8 to 128 ids, no format, DataCollatorWithPadding", 20),
+        ("tokens", "128 token ids and a label, through a class of the user's", None),
     ):
         data, options = opened(table, save(table, ROWS, folder))
+        data = Pairs(data) if "class" in name else data
         contenders = {"castwise": peers.ours(data, BATCH, **options)}
         for workers in (0, 2):
             loader = DataLoader(data, BATCH, shuffle=True, num_workers=workers, **options)
             contenders[f"torch, {workers} workers"] = lambda loader=loader: drain(loader)
-        yield Workload(f"datasets: {name}", ROWS, contenders, {"torch": goal}, rounds=3)
+        yield Workload(
+            f"datasets: {name}", ROWS, contenders, {"torch": goal} if goal else {}, rounds=3
+        )
 
 
 def in_trainer(data, collator, workers: int, folder: str):

@@ -128,6 +128,23 @@ def test_order_and_random_state_are_torchs(workers):
     assert_drop_in(lambda generator: options)
 
 
+@pytest.mark.parametrize("method", ["fork", pytest.param("spawn", marks=pytest.mark.soak)])
+def test_real_workers_read_it_too(tmp_path, method):
+    small().save_to_disk(tmp_path)
+    data = datasets.load_from_disk(tmp_path).shuffle(seed=0).with_format("torch")
+    options = {"num_workers": 1, "multiprocessing_context": method}
+    torchs = list(torch.utils.data.DataLoader(data, 8))
+    assert_same(list(castwise.DataLoader(data, 8, **options)), torchs)
+    view, collate = castwise.Batched(data), castwise.Collate()
+    assert_same(list(torch.utils.data.DataLoader(view, 8, collate_fn=collate, **options)), torchs)
+
+
+def test_pad_reaches_the_right_member_of_a_stack():
+    data = StackDataset(x=small(), y=small())
+    batch = first(data, pad={"y": {"x": 0}})
+    assert (type(batch["x"]["x"]), type(batch["y"]["x"])) == (list, torch.Tensor)
+
+
 @each_format
 def test_inside_torchs_wrappers(format):
     """A ConcatDataset asks for single rows, in which the NumPy format keeps scalars' dtypes."""

@@ -125,3 +125,16 @@ def test_a_column_that_is_decoded_is_named():
     data = Wrapper(with_pictures(), lambda row: row["n"])
     path = path_of(assert_as_torch(data, whole=False))
     assert re.match(r"per sample .*line \d+, decodes column 'image'", path)
+
+
+@each_format
+def test_a_column_of_another_kind_matters_only_where_it_is_used(format):
+    words = [["a", "b"]] * (ROWS - 1)
+    data = small().add_column("words", [*words, ["c", "d"]]).with_format(format)
+    assert_as_torch(Wrapper(data, USES["pair"]))
+    used = assert_as_torch(Wrapper(data, lambda row: str(row["words"][0])), whole=False)
+    assert "column 'words'" in path_of(used)
+
+    data = small().add_column("words", [*words, None]).with_format(format)
+    flags = first(Wrapper(data, lambda row: row["words"] is None))
+    assert flags.tolist() == [data[row]["words"] is None for row in range(ROWS)]

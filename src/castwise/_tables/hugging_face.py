@@ -77,7 +77,7 @@ class RowMap(NamedTuple):
 
 
 class _Stored(NamedTuple):
-    column: ChunkedColumn
+    column: ChunkedColumn | None
     unusual: Rows
     is_text: bool
 
@@ -87,8 +87,13 @@ def dataset_class() -> Any:
     return getattr(sys.modules.get("datasets.arrow_dataset"), "Dataset", ())
 
 
-def open_dataset(dataset: Any, read: Callable[[int], Any]) -> tuple[RowMap, dict[str, Field]]:
-    """The fields of the samples that `read` gives, in their order. Raises `UnreadableError`."""
+def open_dataset(
+    dataset: Any, read: Callable[[int], Any]
+) -> tuple[RowMap, dict[str, Field | None]]:
+    """The fields of the samples that `read` gives, in their order. Raises `UnreadableError`.
+
+    None stands for a column that holds neither text nor arrays of numbers.
+    """
     form, table = dataset.format, dataset.data.table
     if form["type"] not in _FORMATS:
         what = "a transform" if form["type"] == "custom" else f"the {form['type']} format"
@@ -102,18 +107,19 @@ def open_dataset(dataset: Any, read: Callable[[int], Any]) -> tuple[RowMap, dict
     unusual = np.unique(np.concatenate([column.unusual for column in stored.values()]))
     row_map = RowMap(len(dataset), _mapping(dataset), unusual)
 
-    index, row = _ordinary_sample(row_map, list(stored.values()))
+    numbers = [each.column for each in stored.values() if each.column and not each.is_text]
+    index, row = _ordinary_sample(row_map, numbers)
     sample = read(index)
     if type(sample) is not dict or sample.keys() != stored.keys():
         raise UnreadableError("reads rows that are not those of the table")
     return row_map, {name: _field(name, stored[name], row, sample[name]) for name in sample}
 
 
-_opened: dict[int, dict[str, _Stored | None]] = {}
+_opened: dict[int, dict[str, _Stored]] = {}
 """By the table's id. Tables never change, and opening a column visits each of its chunks."""
 
 
-def _column_of(table: Any, name: str) -> _Stored | None:
+def _column_of(table: Any, name: str) -> _Stored:
     if id(table) not in _opened:
         weakref.finalize(table, _opened.pop, id(table), None)
     columns = _opened.setdefault(id(table), {})
@@ -122,11 +128,12 @@ def _column_of(table: Any, name: str) -> _Stored | None:
     return columns[name]
 
 
-def _stored(arrow: Any) -> _Stored | None:
+def _stored(arrow: Any) -> _Stored:
     text = arrow_text(arrow)
     buffers = text or arrow_buffers(arrow)
     if buffers is None or (column := buffers.as_column(is_text=text is not None)) is None:
-        return None
+        nulls = arrow.is_null().to_numpy() if arrow.null_count else []
+        return _Stored(None, np.flatnonzero(nulls), False)
     unusual = buffers.null_rows()
     if column.ragged and column.item:  # The formats give an empty list of lists no dtype.
         unusual = np.union1d(unusual, buffers.empty_rows())
@@ -134,15 +141,10 @@ def _stored(arrow: Any) -> _Stored | None:
 
 
 def _open(dataset: Any, name: str) -> _Stored:
-    feature = dataset.features[name]
-    if hasattr(feature, "decode_example") and getattr(feature, "decode", True):
+    feature = dataset.info.features[name]  # `dataset.features` copies them all.
+    if sys.modules["datasets.features.features"].require_decoding(feature):
         raise UnreadableError(f"decodes column {name!r}, as {type(feature).__name__}")
-    if (stored := _column_of(dataset.data.table, name)) is None:
-        raise UnreadableError(
-            f"reads column {name!r}, which holds neither text nor arrays of numbers. "
-            "If it is not needed, drop it with remove_columns"
-        )
-    return stored
+    return _column_of(dataset.data.table, name)
 
 
 def _mapping(dataset: Any) -> ChunkedColumn | None:
@@ -150,22 +152,25 @@ def _mapping(dataset: Any) -> ChunkedColumn | None:
         return None
     table = dataset._indices.table
     stored = _column_of(table, table.column_names[0])
-    assert stored is not None
+    assert stored.column is not None
     return ConvertedColumn(stored.column, np.dtype(np.int64))
 
 
-def _ordinary_sample(row_map: RowMap, columns: list[_Stored]) -> tuple[int, int]:
+def _ordinary_sample(row_map: RowMap, columns: list[ChunkedColumn]) -> tuple[int, int]:
     """The index and the row of one with no null and no empty list, which would show no dtype."""
     for index in range(0, row_map.length, max(1, row_map.length // _ROWS_TRIED)):
         rows = row_map.locate(np.array([index]))
-        if rows is not None and all(c.is_text or c.column.row(rows.item()).size for c in columns):
+        if rows is not None and all(column.row(rows.item()).size for column in columns):
             return index, rows.item()
     raise UnreadableError("finds no row without a null or an empty list")
 
 
-def _field(name: str, stored: _Stored, row: int, value: Any) -> Field:
+def _field(name: str, stored: _Stored, row: int, value: Any) -> Field | None:
     """How the column is delivered, given that its `row` is delivered as `value`."""
     column, cls = stored.column, type(value)
+    if column is None:
+        return None
+    may_overflow = cls in (int, list) and column.dtype == np.uint64
     if stored.is_text:
         if cls in _TEXT:
             return Field(column, value)
@@ -173,7 +178,7 @@ def _field(name: str, stored: _Stored, row: int, value: Any) -> Field:
         column = ConvertedColumn(column, real.dtype)
         own = np.asarray(column.row(row))
         if own.shape == real.shape and np.array_equal(own, real, equal_nan=True):
-            return Field(column, value, cls in (int, list) and stored.column.dtype == np.uint64)
+            return Field(column, value, may_overflow)
     what = str(getattr(value, "dtype", cls.__name__)).removeprefix("torch.")
     raise UnreadableError(f"reads rows in a format that converts column {name!r} to {what}")
 

@@ -92,7 +92,10 @@ class Recipe:
     def _gather(self, key: Hashable, columns: Sequence[Any], indices: Any) -> torch.Tensor:
         caster, position, *_ = self._outputs[key]
         assert position is not None
-        values = gather_field(caster, columns[position], indices)
+        if type(column := columns[position]) is Take:
+            (values,) = kernels.gather_each((caster,), [column], Take, gather_field, indices)
+        else:
+            values = gather_field(caster, column, indices)
         if type(values) is not torch.Tensor or values.requires_grad or caster.step is None:
             raise ReplayError(_UNUSUAL)
         source = caster.step.source

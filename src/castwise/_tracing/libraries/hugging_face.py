@@ -127,6 +127,8 @@ def _fetch(trace: Trace, dataset: Any, index: Varying) -> Sample | None:
     children: list[Layout] = []
     transposed = []
     for (name, field), pad in zip(row.fields.items(), pads, strict=True):
+        if field is None:
+            raise RefusalError(f"reads {_Other(name).noun} (remove_columns drops it)")
         if field.cls is not list or not (pad is None or specs.is_nested(pad)):
             slots.append(row.value(field).slot if field.is_text else row.unread(field))
             children.append(None)
@@ -142,6 +144,15 @@ def _fetch(trace: Trace, dataset: Any, index: Varying) -> Sample | None:
         )
     layout = sample_branch(dict.fromkeys(row.fields), children)
     return Sample(layout, slots, f"{type(dataset).__name__} with {_ABOUT}")
+
+
+class _Other(Proxy):
+    """A value that only `datasets` can make. It is no obstacle for as long as it goes unused."""
+
+    __slots__ = ("noun",)
+
+    def __init__(self, name: str) -> None:
+        self.noun = f"column {name!r}, which holds neither text nor arrays of numbers"
 
 
 class _Dataset(Proxy):
@@ -162,7 +173,12 @@ class _Dataset(Proxy):
         row = _Row(trace, self._dataset, key, alone=True)
         if _ABOUT not in trace.notes:
             trace.notes.append(_ABOUT)
-        return OwnDict({name: row.value(field) for name, field in row.fields.items()})
+        return OwnDict(
+            {
+                name: _Other(name) if field is None else row.value(field)
+                for name, field in row.fields.items()
+            }
+        )
 
     def base_type(self) -> type:
         return type(self._dataset)
