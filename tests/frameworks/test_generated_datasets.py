@@ -103,6 +103,5 @@ def test_whole_batches_are_those_of_the_samples(seed):
             for size in (1, 2, 5):
                 rows = rng.integers(ROWS, size=size).tolist()
                 ours, real = outcome(data, rows, options), outcome(Hidden(data), rows, options)
-                source = (getattr(data, "make", None) and data.data) or data
-                assert ours == real, (data, source.features, source.format, options, source[rows])
+                assert ours == real, (data, source.features, source.format, options, rows)
     assert whole > 50

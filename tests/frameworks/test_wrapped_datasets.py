@@ -138,3 +138,9 @@ def test_a_column_of_another_kind_matters_only_where_it_is_used(format):
     data = small().add_column("words", [*words, None]).with_format(format)
     flags = first(Wrapper(data, lambda row: row["words"] is None))
     assert flags.tolist() == [data[row]["words"] is None for row in range(ROWS)]
+
+
+def test_digits_that_the_format_loses_are_warned_of():
+    data = Dataset.from_dict({"time": [1.7e9, 1.7e9 + 33]}).with_format("torch")
+    with pytest.warns(castwise.PrecisionWarning, match=r"field \[0\], sample 1: .*1700000033"):
+        first(Wrapper(data, lambda row: (row["time"],)))

@@ -173,6 +173,7 @@ class _Dataset(Proxy):
         row = _Row(trace, self._dataset, key, alone=True)
         if _ABOUT not in trace.notes:
             trace.notes.append(_ABOUT)
+        trace.finishers[_leave_unread] = None
         return OwnDict(
             {
                 name: _Other(name) if field is None else row.value(field)
@@ -182,6 +183,17 @@ class _Dataset(Proxy):
 
     def base_type(self) -> type:
         return type(self._dataset)
+
+
+def _leave_unread(trace: Trace) -> None:
+    """For a value that is returned as it is, the loader fuses the read, and checks the format."""
+    graph = trace.graph
+    for at, slot in enumerate(graph.fields):
+        op, params, inputs, yields, _ = graph.nodes[slot]
+        if op is tables.DENSE and not params[0].ragged:
+            graph.fields[at] = trace.add(
+                views.TAKE, (), [trace.constant(params[0]), *inputs], yields
+            )
 
 
 def _symbol_for(trace: Trace, value: Any) -> _Dataset | None:
