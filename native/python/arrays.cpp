@@ -154,7 +154,43 @@ PyTypeObject* keep_type(nb::type_object type) {
 
 }  // namespace
 
+namespace {
+
+// The leading fields of an array in Arrow's C data interface, which is a fixed standard.
+struct ArrowArray {
+    std::int64_t length, null_count, offset, buffer_count, child_count;
+    const void** buffers;
+    ArrowArray** children;
+    ArrowArray* dictionary;
+    void (*release)(ArrowArray*);
+};
+
+nb::object view_pixels(nb::handle capsule, npy_intp height, npy_intp width) {
+    const auto* array = static_cast<ArrowArray*>(PyCapsule_GetPointer(capsule.ptr(), "arrow_array"));
+    if (!array) throw nb::python_error();
+    if (!array->release || height < 1 || width < 1 || array->length / height != width ||
+        array->length % height != 0 || array->offset != 0 || array->child_count > 1) {
+        return nb::none();
+    }
+    const ArrowArray* bytes = array->child_count ? array->children[0] : array;
+    npy_intp shape[] = {height, width, array->child_count ? 4 : 1};
+    if (bytes->length != array->length * shape[2] || bytes->offset != 0 || bytes->buffer_count != 2) {
+        return nb::none();
+    }
+    PyObject* view = PyArray_New(&PyArray_Type, 3, shape, NPY_UINT8, nullptr,
+                                 const_cast<void*>(bytes->buffers[1]), 0, 0, nullptr);
+    nb::object owned = nb::steal(view);
+    if (!view || PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(view),
+                                       capsule.inc_ref().ptr()) != 0) {
+        throw nb::python_error();
+    }
+    return owned;
+}
+
+}  // namespace
+
 void bind_arrays(nb::module_& module) {
+    module.def("view_pixels", &view_pixels);
     if (_import_array() < 0) throw nb::python_error();
     for (int number = NPY_HALF; number >= 0; --number) {
         if (const auto type = numpy_type(number)) {

@@ -117,6 +117,9 @@ def split_sequences(samples: tuple[Any, ...], width: int, /) -> Columns | None:
 def split_dicts(samples: tuple[Any, ...], keys: tuple[Hashable, ...], /) -> Columns | None:
     """One column for each key, or None unless all are plain dicts with just those keys."""
 
+def view_pixels(arrow_array: object, height: int, width: int, /) -> Any:
+    """The capsule of a PIL image's bytes as a read-only array, 1 or 4 to a pixel. Or else None."""
+
 class ImageProgram:
     """Steps for images of any size. Each is a name, settings, and the bytes of a fill or table."""
 

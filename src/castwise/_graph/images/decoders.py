@@ -12,6 +12,7 @@ import numpy as np
 
 from castwise._casting.native import kernels
 from castwise._graph.errors import ReplayError
+from castwise._graph.images.single import pixels_of
 from castwise._provenance import is_shipped
 
 _LARGEST_HELD = 1 << 16  # Pixels. A larger image is opened twice, so that a batch holds few.
@@ -48,9 +49,8 @@ class Opener:
             return self._pixels(image)
 
     def _pixels(self, image: Any) -> Any:
-        if self._converts and image.mode != self._mode:
-            image = image.convert(self._mode)
-        return np.frombuffer(image.tobytes(), np.uint8).reshape(image.height, image.width, -1)
+        image.load()
+        return pixels_of(image.convert(self._mode) if image.mode != self._mode else image)
 
 
 def libjpeg() -> kernels.Libjpeg | None:

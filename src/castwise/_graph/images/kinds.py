@@ -23,6 +23,8 @@ class Form(Enum):
     TENSOR_OR_TV_IMAGE = "an Image after a v1 transform"
     PLANE = "a tensor without channels"
 
+    __hash__ = object.__hash__  # Enum's own is Python, and a kind is looked up for each image.
+
 
 TENSOR_FORMS = (Form.TENSOR, Form.TV_IMAGE, Form.TENSOR_OR_TV_IMAGE)
 IMAGE_FORMS = (Form.PIL, *TENSOR_FORMS)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import sys
 from importlib import import_module
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -16,7 +18,11 @@ from castwise._graph.images.kinds import PIL_MODES, Form, Kind, Size
 from castwise._graph.images.runs import Run
 from castwise._provenance import library_of
 
-_CHANNELS = {mode: channels for channels, mode in PIL_MODES.items()}
+_PIL_KINDS = {
+    (mode, has_info): Kind(Form.PIL, channels, has_info=has_info)
+    for channels, mode in PIL_MODES.items()
+    for has_info in (False, True)
+}
 
 
 def tv_image_class() -> Any:
@@ -32,12 +38,14 @@ def kind_of(image: Any) -> Kind | None:
     if isinstance(image, torch.Tensor):
         is_image = "torchvision" in sys.modules and cls is tv_image_class() and image.ndim == 3
         return _kind_of_array(image.as_subclass(torch.Tensor), Form.TV_IMAGE) if is_image else None
-    pil = sys.modules.get("PIL.Image")
-    if pil is None or not issubclass(cls, pil.Image) or library_of(cls.__module__) != "PIL":
+    if not _is_pillows(cast(Any, cls)) or "transparency" in image.info:
         return None
-    if image.mode not in _CHANNELS or "transparency" in image.info:
-        return None
-    return Kind(Form.PIL, _CHANNELS[image.mode], has_info=bool(image.info))
+    return _PIL_KINDS.get((image.mode, bool(image.info)))
+
+
+@functools.cache
+def _is_pillows(cls: type) -> bool:
+    return library_of(cls.__module__) == "PIL" and issubclass(cls, sys.modules["PIL.Image"].Image)
 
 
 def _kind_of_array(image: Any, form: Form) -> Kind | None:
@@ -67,32 +75,36 @@ def size_of(image: Any, kind: Kind) -> Size:
 
 def render(run: Run, drawn: kernels.ImageDraws, image: Any) -> Any:
     takes, gives = run.takes, run.gives
-    pixels, top, left = _pixels_of(image, drawn) if takes.form is Form.PIL else (image, 0, 0)
+    pixels = pixels_of(image) if takes.form is Form.PIL else image
     if takes.form is Form.TV_IMAGE:
         pixels = image.as_subclass(torch.Tensor)
     channels, height, width = drawn.shape_of(0)
     if gives.channels_last:
         shape = (height, width, channels) if channels > 1 else (height, width)
         array = np.empty(shape, np.uint8)
-        drawn.render(0, pixels, array, 0, top, left, takes.channels_last, True)
+        drawn.render(0, pixels, array, 0, 0, 0, takes.channels_last, True)
         return array if gives.form is Form.ARRAY else _as_pil(array, gives, image)
     interleaved = gives.order == "pixels"
     shape = (height, width, channels) if interleaved else (channels, height, width)
     out = torch.empty(*shape, dtype=gives.dtype, device="cpu")
-    drawn.render(0, pixels, out, 0, top, left, takes.channels_last, interleaved)
+    drawn.render(0, pixels, out, 0, 0, 0, takes.channels_last, interleaved)
     out = out.permute(2, 0, 1) if interleaved else out
     if gives.form is Form.TV_IMAGE:
         return out.as_subclass(tv_image_class())
     return out[0] if gives.form is Form.PLANE else out
 
 
-def _pixels_of(image: Any, drawn: kernels.ImageDraws) -> tuple[Any, int, int]:
-    top, left, height, width = drawn.box(0)
-    if 4 * height * width > 3 * image.height * image.width:
-        top, left, height, width = 0, 0, image.height, image.width
-    else:
-        image = image.crop((left, top, left + width, top + height))
-    return np.frombuffer(image.tobytes(), np.uint8).reshape(height, width, -1), top, left
+def pixels_of(image: Any) -> Any:
+    """A PIL image's bytes, with the channels last. RGB may have a fourth, which means nothing."""
+    width, height = image.size
+    # Pillow lends its memory since 11.2, unless that is mapped or in several blocks.
+    if image.mode != "LA" and hasattr(image, "__arrow_c_array__") and not image.readonly:
+        with contextlib.suppress(ValueError):
+            if (
+                view := kernels.view_pixels(image.__arrow_c_array__()[1], height, width)
+            ) is not None:
+                return view
+    return np.frombuffer(image.tobytes(), np.uint8).reshape(height, width, -1)
 
 
 def _as_pil(array: Any, kind: Kind, source: Any) -> Any:
