@@ -11,7 +11,7 @@ import torch
 from castwise import _torch_private
 from castwise._casting.recycling import Recycler
 
-SHAPE = (4, 256, 256)
+SHAPE = (16, 256, 256)
 
 
 def marked(recycler, value):

@@ -218,6 +218,7 @@ def test_a_method_patched_mid_epoch(make, monkeypatch):
 @pytest.fixture
 def untried(monkeypatch):
     monkeypatch.setattr(trial, "_outcomes", {})
+    monkeypatch.setattr(runs, "_programs", {})
 
 
 def test_a_generator_that_draws_differently_is_left_alone(make, monkeypatch, untried):

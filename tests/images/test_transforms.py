@@ -99,7 +99,7 @@ def test_arrays_and_tensors_given_directly(images, parts):
         (COLOUR, [v1.ToPILImage("HSV"), v1.ToTensor()], "it has mode='HSV'"),
         (COLOUR, [v1.ToTensor(), v1.ToPILImage(), v1.ToTensor()], "channels of bytes"),
         (COLOUR, [v1.ToTensor(), v2.ToDtype(torch.uint8)], "it has dtype=torch.uint8"),
-        (COLOUR, [v1.ToTensor(), v1.Normalize(0, 0)], "raises ValueError: std evaluated to zero"),
+        (COLOUR, [v1.ToTensor(), v1.Normalize(0, 0)], "raise ValueError: std evaluated to zero"),
         (COLOUR, [v1.ToTensor(), v1.Normalize(torch.zeros(3, 9, 11), 1)], "it has mean"),
         (COLOUR, [v1.ToPILImage()], "returns a PIL image"),
         (COLOUR, [v1.RandomHorizontalFlip(), v1.ToTensor()], "it is given an array"),

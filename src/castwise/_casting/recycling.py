@@ -8,6 +8,8 @@ from __future__ import annotations
 import math
 import sys
 import threading
+from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch.utils.data import get_worker_info
@@ -16,7 +18,7 @@ from castwise._casting import memory
 from castwise._casting.native import kernels
 from castwise._torch_private import count_users
 
-_LEAST_BYTES = 1 << 20  # `malloc` reuses anything smaller well enough.
+_LEAST_BYTES = 1 << 22  # `malloc` reuses anything smaller well enough.
 _MOST_SPARE = 2
 _MOST_WATCHED = 64  # A user may keep every batch.
 
@@ -40,6 +42,12 @@ class Recycler:
             return self._block_of(size).tensor(shape, dtype)
         finally:
             self._lock.release()
+
+    def allocator(self, shape: tuple[int, ...], dtype: torch.dtype) -> Callable[[], torch.Tensor]:
+        """As `memory.allocator`."""
+        if math.prod(shape) * dtype.itemsize < _LEAST_BYTES:
+            return memory.allocator(shape, dtype)
+        return partial(self.empty, shape, dtype)
 
     def _block_of(self, size: int) -> _Block:
         held: list[_Block] = []

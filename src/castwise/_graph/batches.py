@@ -5,6 +5,7 @@ A `Take` stays unread for as long as it can, so that the gather is fused with a 
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -14,7 +15,7 @@ import torch
 
 from castwise._casting.gather import gather_unchecked
 from castwise._casting.tensors import Array, dtype_of
-from castwise._collating.columns import Take
+from castwise._collating.columns import Rows, Take
 
 Batch: TypeAlias = Take | Array
 
@@ -22,7 +23,13 @@ ARRAY_TYPES = (torch.Tensor, np.ndarray)
 
 
 def as_take(batch: Batch) -> Take:
-    return batch if isinstance(batch, Take) else Take(batch, np.arange(len(batch), dtype=np.int64))
+    return batch if isinstance(batch, Take) else Take(batch, first_rows(batch.shape[0]))
+
+
+@functools.lru_cache(maxsize=8)
+def first_rows(count: int) -> Rows:
+    """Not to be written to."""
+    return np.arange(count, dtype=np.int64)
 
 
 def as_tensor(dtype: torch.dtype | None, batch: Batch) -> torch.Tensor:

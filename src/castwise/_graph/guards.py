@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import keyword
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from operator import is_
 from types import BuiltinMethodType, MethodType
 from typing import Any, NamedTuple, TypeVar
@@ -33,6 +33,7 @@ class Guards:
     def __init__(self) -> None:
         self._conditions: dict[tuple[Any, ...], _Condition] = {}
         self._classes: set[int] = set()
+        self._checker: tuple[int, Callable[[], bool]] | None = None
 
     def _binding(self, read: str, test: str, value: T, *parts: Any, is_fact: bool = False) -> T:
         key = (read, *map(id, parts))
@@ -92,8 +93,14 @@ class Guards:
     def checker(self) -> Callable[[], bool]:
         """It stops at the first change: a later read might run code that the change put there."""
         conditions = self._conditions.values()
-        body = _body(tuple([(read, test, len(parts)) for read, test, parts, _ in conditions]))
-        return codegen.define("", body, [part for each in conditions for part in each.parts])
+        if self._checker is None or self._checker[0] != len(conditions):
+            self._checker = len(conditions), _compile(conditions)
+        return self._checker[1]
+
+
+def _compile(conditions: Collection[_Condition]) -> Callable[[], bool]:
+    body = _body(tuple([(read, test, len(parts)) for read, test, parts, _ in conditions]))
+    return codegen.define("", body, [part for each in conditions for part in each.parts])
 
 
 def _holds_just(items: list[Any], expected: tuple[Any, ...]) -> bool:

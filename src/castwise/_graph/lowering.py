@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from castwise._collating.columns import Column, Rows, Take
+from castwise._collating.columns import Column, Rows
 from castwise._graph import batches, codegen, rewrites
 from castwise._graph.errors import BugError, OutOfRangeError, ReplayError, StaleError
 from castwise._graph.nodes import ROWS, Context, Graph, Node
@@ -26,6 +26,10 @@ class Program:
         for rewrite in rewrites.REWRITES:
             rewrite(lowered)
         self._run, self._lines = _compile(lowered)
+        nodes = [lowered.nodes[slot] for slot in set(lowered.fields)]
+        self._gives_columns = len(nodes) == len(lowered.fields) and all(
+            node.op.is_column or node.yields.held == "listed" for node in nodes
+        )
 
     def read(self, rows: Rows, context: Context) -> list[Column]:
         """The fields of `dataset[i]` for each of `rows`, depth first.
@@ -40,10 +44,7 @@ class Program:
             raise
         except Exception as error:
             raise self._explain(error) from error
-        for column in columns:
-            if type(column) is not Take:
-                return _unshared(columns)
-        return columns
+        return columns if self._gives_columns else _unshared(columns)
 
     def _explain(self, error: Exception) -> Exception:
         """Finds the node by its line in the traceback, which costs a good batch nothing."""

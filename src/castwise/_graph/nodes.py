@@ -38,6 +38,8 @@ class Op:
     """It draws random numbers."""
     reads_files: bool = False
     """If it draws or reads, the batched form gets the `Context` as its last argument."""
+    is_column: bool = False
+    """Its batch can be a field as it is: a `Take`, a list, or a new contiguous tensor."""
     saves: float = 0
     """About how many microseconds of a sample's time the batched form saves."""
     prepare: Callable[..., tuple[Any, ...]] | None = None

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any, TypeAlias
 
 import torch
 
 from castwise._casting.native import kernels
 from castwise._graph.images.kinds import Kind, Size
 from castwise._graph.images.stages import Stage
-from castwise._graph.images.steps import Recolor, Step, UnfusedError, encode, fold
+from castwise._graph.images.steps import Encoded, Recolor, Step, UnfusedError, encode, fold
+
+_Compiled: TypeAlias = tuple[list[Encoded], kernels.ImageProgram]
+_MOST_KEPT = 256
+_programs: dict[Hashable, _Compiled] = {}  # Each epoch makes its runs anew.
 
 
 class Run:
@@ -28,9 +32,14 @@ class Run:
         first = next((stage for stage in self.stages if stage.writes or stage.copies), None)
         self.writes = first is not None and first.writes
         """It may change the image that it is given, which the kernel never does."""
-        steps = [step for stage in self.stages for step in stage.steps]
-        self.encoded = [encode(step) for step in fold(steps, channels, dtype)]
-        self.program = kernels.ImageProgram(channels, dtype.itemsize, self.encoded)
+        described = [(stage.name, stage.takes, stage.signature) for stage in self.stages]
+        self.key: Hashable = (torch.get_default_dtype(), self.takes, *described)
+        """Equal for two runs only if they behave alike."""
+        if (compiled := _programs.get(self.key)) is None:
+            if len(_programs) >= _MOST_KEPT:
+                _programs.clear()
+            compiled = _programs[self.key] = _compile(self.stages, channels, dtype)
+        self.encoded, self.program = compiled
 
     def __repr__(self) -> str:
         return ", ".join(stage.name for stage in self.stages if stage.name)
@@ -39,6 +48,15 @@ class Run:
         for stage in self.stages:
             image = stage.twin(image)
         return image
+
+
+def _compile(stages: Sequence[Stage], channels: int, dtype: torch.dtype) -> _Compiled:
+    try:
+        steps = fold((step for stage in stages for step in stage.steps), channels, dtype)
+        encoded = [encode(step) for step in steps]
+        return encoded, kernels.ImageProgram(channels, dtype.itemsize, encoded)
+    except (TypeError, ValueError, RuntimeError, ArithmeticError) as error:
+        raise UnfusedError.because_of(error) from None
 
 
 def split(runs: Sequence[Run]) -> tuple[Run, list[Run]]:
@@ -86,8 +104,11 @@ def draw(
     Each run has one size for all samples, or one for each. None, with `generator` untouched, if
     an image must be left to torchvision, as when a crop does not fit.
     """
-    state = generator.get_state() if any(run.draws for run, _ in runs) else None
-    programs = [(run.program, sizes) for run, sizes in runs]
+    programs, state = [], None
+    for run, sizes in runs:
+        programs.append((run.program, sizes))
+        if run.draws and state is None:
+            state = generator.get_state()
     drawn = kernels.draw_images(programs, samples, state, _exp, _normal)
     if drawn is not None and state is not None:
         generator.set_state(state)

@@ -26,7 +26,7 @@ class Stage:
     """Its result never shares memory with the image that it is given."""
     writes: bool = False
     """It may change that image in place."""
-    signature: Hashable = None
+    signature: Hashable = dataclasses.field(default_factory=object)
     """With `name` and `takes`, it is equal for two stages only if they behave alike."""
 
     def __repr__(self) -> str:

@@ -20,6 +20,10 @@ _MOVES = frozenset(
 class UnfusedError(Exception):
     """A transform is left to torchvision. The message says why, in a user's words."""
 
+    @classmethod
+    def because_of(cls, error: Exception) -> UnfusedError:
+        return cls(f"its settings raise {type(error).__name__}: " + str(error).partition("\n")[0])
+
 
 class Step(NamedTuple):
     """A row of one of the tables in native/kernels/images/steps_*.cpp, and its settings."""

@@ -10,23 +10,28 @@ import dataclasses
 import hashlib
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
 
 from castwise._casting.native import kernels
 from castwise._casting.recycling import Recycler
+from castwise._collating.columns import Take
 from castwise._graph import batches
 from castwise._graph.errors import ReplayError
 from castwise._graph.images import Form, Kind, Run, Size, decoders, draw, single, split
 from castwise._graph.images.kinds import PIL_MODES
 from castwise._graph.nodes import Context, Op
+from castwise._graph.ops import views
 
 _NO_CONTEXT = Context(torch.default_generator)
 _SAVED_BY_A_STAGE = 15
+_MOST_SHAPES = 16
+
+_Allocate: TypeAlias = Callable[[], torch.Tensor]
 
 
 class _Runs:
@@ -34,35 +39,50 @@ class _Runs:
 
     def __init__(self, runs: Sequence[Run], sizes: Sequence[Size | None]) -> None:
         self._runs, self._sizes = runs, sizes
-        self._takes = runs[0].takes
+        self._takes, self._channels_last = runs[0].takes, runs[0].takes.channels_last
         self._memory = [Recycler() for _ in runs]
+        self._draws = any(run.draws for run in runs)
+        self._are_planes = all(map(_gives_planes, runs))
+        self._latest: tuple[Any, list[kernels.ImageDraws], list[_Allocate]] = (None, [], [])
+        self._allocators: dict[tuple[int, ...], _Allocate] = {}
 
     def from_arrays(self, batch: Any, context: Context = _NO_CONTEXT) -> list[Any]:
         if type(batch) is list:
-            drawn, outs = self._draw(
-                self._runs, [each.shape[:2] for each in batch], len(batch), context
-            )
+            sizes = [each.shape[:2] for each in batch]
+            drawn, outs = self._draw(self._runs, sizes, len(batch), context)
             for draws, out in zip(drawn, outs, strict=True):
                 draws.render_all(batch, out)
             return self._shaped(outs)
-        take, last = batches.as_take(batch), self._takes.channels_last
-        size: Any = take.array.shape[1:3] if last else take.array.shape[-2:]
-        drawn, outs = self._draw(self._runs, [size], len(take.rows), context)
-        for draws, out in zip(drawn, outs, strict=True):
-            if draws.render_rows(take.array, last, take.rows, out):
+        take, last = batch if type(batch) is Take else batches.as_take(batch), self._channels_last
+        array, rows = take.array, take.rows
+        size: Any = array.shape[1:3] if last else array.shape[-2:]
+        drawn, outs = self._draw(self._runs, [size], len(rows), context)
+        for at, draws in enumerate(drawn):
+            if draws.render_rows(array, last, rows, outs[at]):
                 raise ReplayError("the images cannot be read in place")
-        return self._shaped(outs)
+        return outs if self._are_planes else self._shaped(outs)
 
     def _draw(
         self, runs: Sequence[Run], sizes: Sequence[Size], samples: int, context: Context
     ) -> tuple[list[kernels.ImageDraws], list[torch.Tensor]]:
-        drawn = _drawn(runs, sizes, samples, context)
-        outs = []
-        for run, draws, size, memory in zip(runs, drawn, self._sizes, self._memory, strict=True):
-            if (shape := draws.shape) is None or size not in (None, shape[1:]):
-                raise ReplayError("the images differ in size")
-            outs.append(memory.empty((samples, *shape), run.gives.dtype))
-        return drawn, outs
+        """What is done to each image, and memory for the results."""
+        made_for, drawn, allocators = self._latest
+        if self._draws or made_for != (runs, sizes, samples):
+            drawn = _drawn(runs, sizes, samples, context)
+            allocators = [self._allocator(at, samples, each) for at, each in enumerate(drawn)]
+            self._latest = (
+                (None, [], []) if self._draws else ((runs, sizes, samples), drawn, allocators)
+            )
+        return drawn, [allocate() for allocate in allocators]
+
+    def _allocator(self, run: int, samples: int, draws: kernels.ImageDraws) -> _Allocate:
+        if (shape := draws.shape) is None or self._sizes[run] not in (None, shape[1:]):
+            raise ReplayError("the images differ in size")
+        if (allocate := self._allocators.get(key := (run, samples, *shape))) is None:
+            allocate = self._memory[run].allocator(key[1:], self._runs[run].gives.dtype)
+            if len(self._allocators) < _MOST_SHAPES:
+                self._allocators[key] = allocate
+        return allocate
 
     def _shaped(self, outs: list[torch.Tensor]) -> list[Any]:
         return [_as_form(out, run.gives) for out, run in zip(outs, self._runs, strict=True)]
@@ -151,6 +171,18 @@ READ_IMAGES = Op(
     saves=60,
     prepare=lambda *params: (_Files(*params),),
 )
+
+
+RESULT = dataclasses.replace(views.FIELD, name="result", is_column=True)
+"""Of one run, if that gives a tensor of planes."""
+
+
+def result_of(run: Run) -> Op:
+    return RESULT if _gives_planes(run) else views.FIELD
+
+
+def _gives_planes(run: Run) -> bool:
+    return not (run.gives.channels_last or run.gives.form is Form.PLANE)
 
 
 def with_runs(op: Op, runs: Sequence[Run]) -> Op:

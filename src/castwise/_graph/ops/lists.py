@@ -14,7 +14,7 @@ import torch
 
 from castwise._casting.arrays import NDARRAYS
 from castwise._casting.native import CODES, kernels
-from castwise._collating.columns import Rows
+from castwise._collating.columns import Rows, Take
 from castwise._graph import batches
 from castwise._graph.errors import ReplayError
 from castwise._graph.nodes import Op
@@ -42,7 +42,9 @@ def _items(types: Types, sequence: Any, rows: Rows) -> list[Any]:
 
 def _integers(types: Types, sequence: Any, rows: Rows) -> Any:
     out = np.empty(len(rows), dtype=np.int64)
-    return out if kernels.pick_integers(sequence, rows, int, out) else _items(types, sequence, rows)
+    if kernels.pick_integers(sequence, rows, int, out):
+        return Take(out, batches.first_rows(len(rows)))
+    return _items(types, sequence, rows)
 
 
 def _column(column: list[Any], rows: Rows) -> list[Any]:
@@ -167,7 +169,7 @@ def _stack_numbers(shape: tuple[int, ...], types: Types, dtype: Any, values: lis
 
 
 ITEMS = Op("items", _items, lambda types, sequence, row: sequence[row], raises=(IndexError,))
-INTEGERS = Op("integers", _integers, ITEMS.each, raises=(IndexError,))
+INTEGERS = Op("integers", _integers, ITEMS.each, raises=(IndexError,), is_column=True)
 """As `ITEMS`, but stacked if they are all ints. Only a field can take either."""
 COLUMN = Op("column", _column, lambda column, row: column[row], raises=(IndexError,))
 """The items of a list that is a field in itself, so that any types will do."""

@@ -113,7 +113,7 @@ WINDOWS = Op.shared("windows", _windows)
 FIELD = Op.shared("field", lambda position, fields: fields[position])
 """One of the results of a node that has several."""
 
-TAKE = Op("take", Take, getitem)
+TAKE = Op("take", Take, getitem, is_column=True)
 REPEAT = Op("repeat", _repeat, lambda array, row: array)
 SELECT = Op("select", _select, _select_one)
 CHOOSE = Op("choose", _choose, _choose_one, raises=(IndexError,))

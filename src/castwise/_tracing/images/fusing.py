@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from castwise._graph.images import Form, Run, Size, Stage, UnfusedError
 from castwise._graph.nodes import Graph, Node, Op, Yields
-from castwise._graph.ops import images, views
+from castwise._graph.ops import images
 from castwise._tracing.images import trial
 from castwise._tracing.trace import ExplainedError, Trace
 
@@ -91,7 +91,8 @@ def _replace(graph: Graph, chains: list[_Chain], users: dict[int, list[int]]) ->
             image = moved[source.inputs[0] if source.op is OPEN else group[0].root]
             first = graph.add(fused._replace(inputs=(image,), line=node.line))
             for position, at in enumerate(last):
-                moved[at] = graph.add(Node(views.FIELD, (position,), (first,), old[at].yields))
+                op = images.result_of(runs[position])
+                moved[at] = graph.add(Node(op, (position,), (first,), old[at].yields))
         elif not _is_stage(node) and node.op is not OPEN:
             inputs = tuple(moved[at] for at in node.inputs)
             moved[slot] = graph.add(node._replace(inputs=inputs))

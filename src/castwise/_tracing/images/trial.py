@@ -25,12 +25,11 @@ _outcomes: dict[Hashable, str] = {}
 
 def check(run: Run) -> None:
     """Raises `UnfusedError`."""
-    stages = [(stage.name, stage.takes, stage.signature) for stage in run.stages]
-    if (key := (torch.get_default_dtype(), *stages)) not in _outcomes:
+    if (why := _outcomes.get(run.key)) is None:
         if len(_outcomes) >= _MOST_REMEMBERED:
             _outcomes.clear()
-        _outcomes[key] = _fault_in(run)
-    if why := _outcomes[key]:
+        why = _outcomes[run.key] = _fault_in(run)
+    if why:
         raise UnfusedError(why)
 
 
@@ -43,7 +42,7 @@ def _fault_in(run: Run) -> str:
         if not matches(run, [usual] * (_SAMPLES - 1) + suit[:1], may_decline=True):
             return "the installed version computes them in an unknown way"
     except (TypeError, ValueError, RuntimeError, LookupError, ArithmeticError, Warning) as error:
-        return f"they raise {type(error).__name__}: " + str(error).partition("\n")[0]
+        return str(UnfusedError.because_of(error))
     return ""
 
 

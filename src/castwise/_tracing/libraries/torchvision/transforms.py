@@ -94,7 +94,7 @@ def read(transform: Any, kind: Kind, guards: Guards, depth: int = 0) -> list[Sta
     try:
         TRANSFORMS[known.cls.__name__](reading)
     except (TypeError, ValueError, RuntimeError, ArithmeticError) as error:
-        raise UnfusedError(f"it raises {type(error).__name__}: {error}") from None
+        raise UnfusedError.because_of(error) from None
     _check_return_type(reading.kind)
     if reading.writes and kind.repeats:
         raise UnfusedError("it writes into channels that share their memory")

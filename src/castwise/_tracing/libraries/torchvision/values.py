@@ -72,7 +72,7 @@ def normalize(reading: Reading) -> None:
     kind = reading.kind
     mean, std = (reading.numbers(name, reading.setting(name)) for name in ("mean", "std"))
     function = _on_input_type(reading)
-    channels = len(function(torch.zeros(kind.channels, 1, 1, dtype=kind.dtype)))
+    channels = max(kind.channels, len(mean), len(std))  # v2 makes more of a single one.
     computed = None
     if kind.dtype is torch.float32 and channels == kind.channels:
         each = [values * (channels // len(values)) for values in (mean, std)]
