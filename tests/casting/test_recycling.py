@@ -80,7 +80,7 @@ def test_what_is_held_is_left_alone(name):
     [
         torch.Tensor.share_memory_,
         torch.Tensor.numpy,
-        lambda batch: batch.resize_(8, 256, 256),
+        lambda batch: batch.resize_(32, 256, 256),
         lambda batch: batch.untyped_storage().resize_(0),
     ],
 )

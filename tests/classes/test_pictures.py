@@ -20,7 +20,7 @@ def make_with_images(body, transform):
     colour = np.random.default_rng(0).integers(0, 256, (N, 8, 8, 3), dtype=np.uint8)
     return make(
         body,
-        namespace={"Image": Image, "T": T},
+        namespace={"Image": Image, "T": T, "TF": T.functional},
         transform=transform,
         colour=colour,
         grey=torch.tensor(colour[..., 0]),
@@ -71,6 +71,7 @@ def test_arrays_given_directly(body):
         "x = T.Resize(9)(x)\nreturn [self.transform(x) for _ in range(3)], np.array(x)",
         "x = T.RandomRotation(30)(x)\nreturn T.ToTensor()(x), np.asarray(x.convert('L')) / 255",
         "x = T.Compose([T.RandomVerticalFlip(), T.ToTensor()])(x)\nreturn T.Resize(3)(x * 2 - 1)",
+        "return TF.normalize(TF.to_tensor(TF.center_crop(TF.resize(x, [9, 7]), 5)), [0.5], [2])",
         "return self.transform(x).sub_(1).flatten()",
     ],
 )

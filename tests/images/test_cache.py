@@ -13,13 +13,13 @@ import pytest
 import torch
 
 pytest.importorskip("torchvision")
-from torch.utils.data import ConcatDataset, TensorDataset
+from torch.utils.data import ConcatDataset, StackDataset, Subset, TensorDataset
 from torchvision import transforms as v1
 from torchvision.datasets import ImageFolder
 
 import castwise
 from tests.images.files import KINDS, folder
-from tests.images.helpers import assert_same_epochs, epochs
+from tests.images.helpers import Images, assert_like_torch, assert_same_epochs, epochs, noise
 from tests.images.test_files import RECIPES, TRAIN
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
@@ -177,3 +177,9 @@ def test_a_forked_child_can_finish_the_epoch(root):
             os._exit(2)
     assert [x.numpy().tobytes() for x, _ in batches] == expected
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_large_images_in_memory_are_transformed_on_threads_too():
+    resize = v1.Compose([v1.RandomResizedCrop(96), v1.ToTensor()])
+    dataset = StackDataset(Images(noise(20, 9, 9, 3), resize, pil=True))
+    assert_like_torch(lambda: Subset(dataset, range(20)), "in 2 threads", num_workers=2)

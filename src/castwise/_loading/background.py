@@ -1,6 +1,6 @@
-"""Threads in place of workers, for data sets that decode files.
+"""Threads in place of workers, for data sets that decode files or transform large images.
 
-Decoding runs without the GIL, so it overlaps the training step as it would in a process, and no
+That runs without the GIL, so it overlaps the training step as it would in a process, and no
 batch has to be sent. None of the user's code runs here: a batch that needs it is left to the
 thread that asks for it.
 """

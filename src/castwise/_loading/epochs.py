@@ -124,7 +124,7 @@ def _in_place_of_workers(
     generators = [torch.Generator().manual_seed(seed + i) for i in range(loader.num_workers)]
     contexts = [reader.context._replace(generator=generator) for generator in generators]
     tasks: Iterator[Callable[[], Any]]
-    threads = Threads(reader, contexts, pin=pin) if reader.reads_files else None
+    threads = Threads(reader, contexts, pin=pin) if reader.is_heavy else None
     if threads:
         tasks = map(threads.start, iter(order), itertools.cycle(contexts))
     else:

@@ -46,7 +46,7 @@ def describe(loader: DataLoader[Any], state: LoaderState, reader: Reader) -> str
         return f"per sample ({reader.reason}){workers}"
     if loader.num_workers and _skips_workers(loader, state, reader):
         workers = ", without starting the workers, which would only slow it"
-        if reader.reads_files:
+        if reader.is_heavy:
             workers = f", in {loader.num_workers} threads that stand in for the workers"
     return f"whole batch ({reader.program.graph.about}){workers}"
 

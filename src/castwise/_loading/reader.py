@@ -21,6 +21,7 @@ from castwise._graph import integers
 from castwise._graph.errors import BugError, ReplayError, StaleError, UnprovenError, is_strict
 from castwise._graph.lowering import Program
 from castwise._graph.nodes import Context, Graph
+from castwise._graph.ops import images
 from castwise._loading.cache import Cache
 from castwise._loading.default_device import fields_to_move
 from castwise._loading.fusion import Fusion
@@ -34,6 +35,7 @@ from castwise._trees import Pack, Path, collated, map_tensors, packer_for
 _REAL_SAMPLES = "your collate_fn gets real samples"
 _LEAST_SAVING = 2  # Microseconds a sample, for which it pays to cut a batch into samples.
 _LEAST_REPLAYS = 8
+_MANY_VALUES = 20_000  # Of a sample's images. A usual batch of those takes over a millisecond.
 
 
 class WholeBatch(NamedTuple):
@@ -82,6 +84,13 @@ class Reader:
     @property
     def reads_files(self) -> bool:
         return self.program is not None and self.program.graph.reads_files
+
+    @property
+    def is_heavy(self) -> bool:
+        """Whether a batch takes long enough that it should be made beside the training step."""
+        if self.program is None or self._batcher.collate_fn is not None:
+            return False
+        return self.reads_files or images.values_in(self.program.graph) >= _MANY_VALUES
 
     def use(self, cache: Cache | None) -> None:
         self.context = self.context._replace(cache=cache and cache.pixels)

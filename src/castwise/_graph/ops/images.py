@@ -24,7 +24,7 @@ from castwise._graph import batches
 from castwise._graph.errors import ReplayError
 from castwise._graph.images import Form, Kind, Run, Size, decoders, draw, single, split
 from castwise._graph.images.kinds import PIL_MODES
-from castwise._graph.nodes import Context, Op
+from castwise._graph.nodes import Context, Graph, Op
 from castwise._graph.ops import views
 
 _NO_CONTEXT = Context(torch.default_generator)
@@ -179,6 +179,11 @@ RESULT = dataclasses.replace(views.FIELD, name="result", is_column=True)
 
 def result_of(run: Run) -> Op:
     return RESULT if _gives_planes(run) else views.FIELD
+
+
+def values_in(graph: Graph) -> int:
+    """How many values the graph's runs give for a sample."""
+    return sum(math.prod(node.yields.shape or ()) for node in graph.nodes if node.op is RESULT)
 
 
 def _gives_planes(run: Run) -> bool:

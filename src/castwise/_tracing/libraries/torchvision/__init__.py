@@ -78,4 +78,23 @@ def _fixed(trace: Trace, value: Any) -> Any:
     return value
 
 
-LIBRARY = Library(call_object=_call_object)
+def _functional(trace: Trace, function: Any, image: Any, /, *args: Any, **keywords: Any) -> Any:
+    """As the transform that only calls this function, with the same arguments."""
+    cls = getattr(sys.modules[transforms.V1], _FUNCTIONAL[function.__name__])
+    return trace.call(trace.call(cls, list(args), keywords), [image], {})
+
+
+_FUNCTIONAL = {
+    "center_crop": "CenterCrop",
+    "convert_image_dtype": "ConvertImageDtype",
+    "normalize": "Normalize",
+    "pil_to_tensor": "PILToTensor",
+    "resize": "Resize",
+    "to_pil_image": "ToPILImage",
+    "to_tensor": "ToTensor",
+}
+
+LIBRARY = Library(
+    functions={f"{transforms.V1}.functional:{name}": _functional for name in _FUNCTIONAL},
+    call_object=_call_object,
+)
