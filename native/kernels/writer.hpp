@@ -144,6 +144,7 @@ private:
         for (Index begin = 0; begin < count; begin += kStage / Size) {
             const Index some = std::min(kStage / Size, count - begin);
             char* room = reserve(some * Size);
+#pragma GCC unroll 8
             for (Index i = 0; i < some; ++i) copy(room + i * Size, address(begin + i), Size);
         }
     }

@@ -163,6 +163,7 @@ def test_a_bounds_check_replays_just_the_rows_that_fail_it(check, test, symbol):
         ("self.x[i].astype(np.int8)", "x", 300),
         ("1 / self.x[i]", "x", 0),
         ("self.codes[self.names[i]]", "names", "unknown"),
+        ("1 if self.codes.get(self.names[i]) is None else 0", "names", "unknown"),
         ("self.pairs[i]", "pairs", (1, 2, 3)),
         ("self.records[i]", "records", {"score": 1.0}),
         ("torch.tensor(self.records[i]['ids'])", "records", {"ids": [1, 2]}),

@@ -129,6 +129,16 @@ def test_a_subclass_of_torchvisions_own_class():
         ("self.transform(Image.fromarray(self.colour[i], 'HSV'))", augment(), "mode"),
         ("self.transform(Image.fromarray(self.x[i : i + 2]))", augment(), "uint8"),
         ("self.transform(self.x[i : i + 2])", T.ToTensor(), "not uint8 or float32"),
+        (
+            "x = np.asarray(Image.fromarray(self.colour[i]).copy())\nx += 1\nreturn x",
+            None,
+            "in place",
+        ),
+        (
+            "self.transform(self.colour[i]).mul_(2)",
+            T.Compose([T.ToTensor(), T.Grayscale(3)]),
+            "in place",
+        ),
         ("Image.fromarray(self.colour[i])", None, "returns"),
     ],
 )

@@ -140,6 +140,7 @@ WINDOWS = [
     "s = i // 3 * 4\ne = s + self.n\nreturn self.x[s:e]",
     "s = self.order[i]\nreturn self.x[s : s + self.n], self.t[self.picks[i] + 1]",
     "s = self.picks[i]\nreturn self.x[s : s + self.n]",
+    "self.x[self.picks[i] : self.picks[i] + 3], self.t[self.order[i] : self.order[i] + 2]",
     "chunk = self.u[i : i + 5]\nreturn chunk[:-1], chunk[1:]",
     "i += self.n\nreturn self.x[i - self.n : i], self.y[i]",
 ]

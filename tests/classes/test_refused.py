@@ -42,6 +42,10 @@ BODIES = {
     "[self.codes[c] + i for c in self.names[i]]": "with other values of the sample",
     "[c for c in self.names[i] if c]": "long or ragged",
     "[c for c, _ in zip(self.names[i], range(9))]": "long or ragged",
+    "n = 0\nreturn [(n := n + self.alphabet[c]) for c in self.names[i][:5]][-1]": "long or ragged",
+    "o = []\nreturn [(o.append(1), c)[1] for c in self.names[i]][0], len(o)": "from one item",
+    "x = self.t[i].float()\ny = self.either(x)\nx *= 2\nreturn y": "may have another name",
+    "x = self.x[i].copy()\ny = np.ascontiguousarray(x)\nx *= 2\nreturn y": "may have another name",
     "str(self.records[i])": "makes text of",
     "self.t[i] + torch.randn(6)": "calls torch.randn",
     "self.x[random.randrange(3)]": "calls random.randrange",
@@ -98,7 +102,7 @@ def reason_for(dataset):
 
 @pytest.mark.parametrize("body", BODIES)
 def test_body_is_refused_without_running(body, capsys):
-    dataset = make(body, stream=iter(range(9)))
+    dataset = make(body, stream=iter(range(9)), either=lambda x: x if x[0] > 0 else -x)
     before, states = dataset.x.copy(), (torch.get_rng_state(), np.random.get_state()[2])
     names = list(vars(dataset))
     assert BODIES[body] in reason_for(dataset)

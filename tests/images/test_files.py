@@ -111,6 +111,12 @@ def test_images_of_different_sizes_one_at_a_time(root):
     assert_like_torch(lambda: ImageFolder(root, v1.ToTensor()), WHOLE, batch_size=1)
 
 
+def test_a_size_that_the_class_reads_is_each_images_own(paths):
+    body = "x = self.transform(Image.open(self.paths[i]).convert('L'))\nreturn x, x.shape[1]"
+    data = {"namespace": {"Image": Image}, "paths": paths, "transform": v1.ToTensor()}
+    assert_like_torch(lambda: make(body, **data), "path: ", batch_size=1)
+
+
 def test_a_class_that_cannot_be_traced_still_has_native_transforms(paths):
     body = "self.log.append(i)\nreturn self.transform(Image.open(self.paths[i])), i"
     jpegs = [path for path in paths if Image.open(path).mode == "RGB"] * 2

@@ -113,3 +113,21 @@ def test_an_output_that_needed_no_cast_is_still_watched():
     ]
     loader = castwise.DataLoader(range(4), collate_fn=lambda rows: outputs[rows[0]])
     assert [batch[0]["a"].dtype for batch in loader] == [torch.float32] * 4
+
+
+@pytest.mark.fork
+@pytest.mark.parametrize(
+    "body",
+    [
+        "if self.ints[i] is None:\n  return {other}\nreturn self.ints[i]",
+        "try:\n  return self.ints[i] + 0\nexcept TypeError:\n  self.ints[i] = {other}\n  return -1",
+    ],
+)
+def test_a_replay_draws_as_its_worker_would(body):
+    def options(_):
+        other = "random.randrange(99) + int(np.random.randint(99)) + int(torch.randint(99, ()))"
+        dataset = make(body.format(other=other))
+        dataset.ints[9:19:2] = [None] * 5
+        return {"dataset": dataset, "batch_size": 2, "num_workers": 2}
+
+    assert_drop_in(options)

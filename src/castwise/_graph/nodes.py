@@ -32,7 +32,8 @@ class Op:
     raises: tuple[type[Exception], ...] = ()
     """What unusual data may make it raise. Then the batch is replayed; any other error is a bug.
 
-    A node that may raise runs even if no field needs it, since the user's line would raise too.
+    A node that may raise runs even if no field needs it: the user's line would raise too, or the
+    trace relied on what it checks.
     """
     draws: bool = False
     """It draws random numbers."""
@@ -64,6 +65,8 @@ class Context(NamedTuple):
     """It stands for torch's global one, or for a skipped worker's."""
     cache: Any = None
     """Of decoded files."""
+    worker: Any = None
+    """The skipped worker, if there is one. No operation uses it."""
 
 
 class Yields(NamedTuple):
@@ -123,7 +126,7 @@ class Graph:
     advice: list[str] = dataclasses.field(default_factory=list)
     """Notes for `describe()`."""
     handles_errors: bool = False
-    """Whether the user's code has a response of its own to an index that is out of range."""
+    """Whether the user's code catches errors. A replay may then run code that was not traced."""
     asks_about_process: bool = False
     """Whether a worker would have traced another graph."""
 

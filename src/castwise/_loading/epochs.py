@@ -18,6 +18,7 @@ from castwise._loading.background import Threads
 from castwise._loading.pinning import PinningThread
 from castwise._loading.reader import Reader
 from castwise._loading.samplers import Order
+from castwise._loading.skipped import SkippedWorker
 from castwise._observers import observers
 
 
@@ -99,6 +100,7 @@ def may_skip_workers(loader: DataLoader[Any], reader: Reader) -> bool:
     return not (
         reader.program is None
         or reader.program.graph.asks_about_process
+        or reader.program.graph.handles_errors
         or reader.has_collate_fn
         or loader.worker_init_fn is not None
         or loader.persistent_workers
@@ -121,8 +123,8 @@ def _in_place_of_workers(
     """Reads the sampler as far ahead as torch would, and draws as each worker in turn would."""
     iter(order)  # With workers, torch starts the sampler twice, and a user's may notice.
     seed = _draw_base_seed(loader.generator)
-    generators = [torch.Generator().manual_seed(seed + i) for i in range(loader.num_workers)]
-    contexts = [reader.context._replace(generator=generator) for generator in generators]
+    workers = [SkippedWorker(seed, number) for number in range(loader.num_workers)]
+    contexts = [reader.context._replace(generator=each.generator, worker=each) for each in workers]
     tasks: Iterator[Callable[[], Any]]
     threads = Threads(reader, contexts, pin=pin) if reader.is_heavy else None
     if threads:

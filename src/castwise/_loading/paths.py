@@ -92,7 +92,10 @@ def _epoch(loader: DataLoader[Any], state: LoaderState, batcher: Batcher, *, pin
 
 
 def _is_tiny(loader: DataLoader[Any]) -> bool:
-    """A graph is not kept between epochs, since holding the user's arrays stops `resize`."""
+    """Whether a trace may cost more than it saves.
+
+    Each epoch needs its own, because NumPy cannot resize an array that a kept graph refers to.
+    """
     sampler = loader.sampler
     if loader.num_workers or type(sampler) not in (RandomSampler, SequentialSampler):
         return False

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import torch
@@ -27,7 +25,6 @@ from castwise._loading.default_device import fields_to_move
 from castwise._loading.fusion import Fusion
 from castwise._loading.sample_reader import SampleReader
 from castwise._loading.samplers import Drawn
-from castwise._needs import untouched_random_state
 from castwise._observers import observers
 from castwise._tracing import trace
 from castwise._trees import Pack, Path, collated, map_tensors, packer_for
@@ -206,9 +203,9 @@ class Reader:
     def _replay(self, indices: Any, context: Context) -> Any:
         if type(indices) is Drawn:
             indices = indices[0].tolist()
-        if context.generator is torch.default_generator:
+        if context.worker is None:
             return self.read_samples(indices)
-        with _as_worker(context.generator):
+        with context.worker.as_global(context.generator):
             return self.read_samples(indices)
 
     def _read_under(self, device: torch.device, indices: Any, context: Context) -> Any:
@@ -242,17 +239,3 @@ def _cut(graph: Graph, columns: list[Any], count: int) -> list[Any]:
     pack = packer_for(graph.layout)
     samples = zip(*columns, strict=True) if columns else [()] * count
     return list(samples if pack is tuple else map(pack, map(list, samples)))
-
-
-@contextlib.contextmanager
-def _as_worker(generator: torch.Generator) -> Iterator[None]:
-    """A worker also has one thread, and torch's sums depend on how many there are."""
-    threads = torch.get_num_threads()
-    with untouched_random_state():
-        torch.default_generator.set_state(generator.get_state())
-        torch.set_num_threads(1)
-        try:
-            yield
-        finally:
-            torch.set_num_threads(threads)
-            generator.set_state(torch.default_generator.get_state())

@@ -23,6 +23,7 @@ class Items(Iterator[Any]):
     def __init__(self, trace: Trace, sequence: Varying) -> None:
         self._trace, self._sequence = trace, sequence
         self._first: int | None = None
+        self._changes = 0
 
     def __next__(self) -> Any:
         frames = self._trace.machine.frames
@@ -34,6 +35,8 @@ class Items(Iterator[Any]):
         stack = frames[-1].stack
         if len(stack[loop[1]]) != 1:
             raise RefusalError("goes through an iterator twice")
+        if self._changes != self._trace.changes:
+            raise RefusalError("keeps something from one item of a sequence to the next")
         stack[loop[1]] = self._finish(self._first, *stack[loop[1]])
         raise StopIteration
 
@@ -41,7 +44,7 @@ class Items(Iterator[Any]):
         items = itertools.chain.from_iterable(self._sequence.peers or ())
         peers = list(itertools.islice(items, lists.PEERS))
         item = lists.listed(self._trace, list_ops.FLATTEN, (), [self._sequence.slot], peers)
-        self._first = item.slot
+        self._first, self._changes = item.slot, self._trace.changes
         return item
 
     def _finish(self, first: int, result: Any) -> Varying:

@@ -230,7 +230,8 @@ def look_up(trace: Trace, table: dict[Any, Any], key: Varying, default: Any = MI
         raise RefusalError(f"uses {noun(key)} as a key")
     key = lists.as_listed(trace, key)
     inputs = [trace.constant(table), key.slot]
-    peers = [table[each] for each in key.peers or () if each in table]
+    peers = [table.get(each, default) for each in key.peers or ()]
+    peers = [peer for peer in peers if peer is not MISSING]
     peers += itertools.islice(table.values(), lists.PEERS - len(peers))
     if default is MISSING:
         return lists.listed(trace, list_ops.LOOK_UP, (), inputs, peers)

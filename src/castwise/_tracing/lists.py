@@ -114,6 +114,10 @@ def mapped(trace: Trace, function: Callable[..., Any], *args: Any, op: Op = list
     for row in itertools.islice(rows, max(map(len, columns)) - 1):
         with contextlib.suppress(Exception):  # Only that sample's batch will be replayed.
             peers.append(function(*row))
+    if type(peers[0]) in ARRAYS:
+        for arg in args:
+            if type(arg) is Varying:
+                arg.lend(to_collate_fn=trace.wanted.samples)
     inputs = [v.slot if type(v) is Varying else trace.constant(v) for v in values]
     return listed(trace, op, (function,), inputs, peers)
 
@@ -184,5 +188,5 @@ def stacked(trace: Trace, value: Varying, *, as_floats: bool = False) -> Varying
     try:
         op.batched(*params, value.peers)
     except ReplayError:
-        raise RefusalError("reads values whose type or shape differs between samples") from None
+        raise RefusalError("converts values that are not all of one type and shape") from None
     return trace.stacked(op, params, [value.slot], example)

@@ -86,8 +86,8 @@ class Outputs:
             return lists.copies(trace, value)
         if type(value) is not Varying:
             raise RefusalError(f"returns {noun(value)}")
-        if value.memory in self._memories:
-            raise RefusalError("returns one array twice, and your collate_fn could tell")
+        if value.memory in self._memories or (value.memory and value.memory.is_lent):
+            raise RefusalError("may return one array twice, and your collate_fn could tell")
         self._memories |= {value.memory} if value.memory else set()
         if value.peers is not None or type(value.example) not in ARRAYS:
             return lists.as_listed(trace, value)

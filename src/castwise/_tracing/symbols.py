@@ -46,6 +46,8 @@ class Memory:
     """An array that the sample has made for itself, so that changing it is no side effect."""
 
     writes: int = 0
+    is_lent: bool = False
+    """It went into a call whose result may or may not be the same memory."""
 
 
 class Varying(Symbol):
@@ -54,6 +56,7 @@ class Varying(Symbol):
     `example` is one such value, made by the user's own calls, so its type, dtype and shape are
     the libraries' answers and not ours. A batch of them is stacked, unless there are `peers`. Then
     it is listed, the shapes are not yet known to agree, and `peers` are a few of the values.
+    An array without `memory` may be the data set's own, or read-only.
     """
 
     __slots__ = ("_slot", "_writes", "example", "image", "linear", "memory", "peers")
@@ -77,10 +80,19 @@ class Varying(Symbol):
             raise RefusalError("uses an array that was changed in place under another name")
         return self._slot
 
+    def lend(self, *, to_collate_fn: bool) -> None:
+        """For a call that may return this array, or a view of it."""
+        if self.memory is not None:
+            self.memory.is_lent = True
+        elif to_collate_fn and self.peers is None and type(self.example) in ARRAYS:
+            raise RefusalError("may return a view, and your collate_fn could tell it from a copy")
+
     def overwrite(self, slot: int) -> None:
         """Gives it new values in the same memory."""
         if self.memory is None:
             raise RefusalError("changes an array in place that may be the data set's own")
+        if self.memory.is_lent:
+            raise RefusalError("changes an array in place that may have another name")
         self.memory.writes += 1
         self._slot, self._writes, self.image = slot, self.memory.writes, None
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from castwise._casting.arrays import ARRAYS
 from castwise._graph.nodes import NOTHING, Graph, Held, Node, Op, SourceLine, Yields
-from castwise._graph.ops import views
+from castwise._graph.ops import lists, views
 from castwise._provenance import is_installed
 from castwise._tracing.bytecode import Machine, RefusalError
 from castwise._tracing.symbols import NUMBERS, Linear, Memory, Symbol, Varying, Whole, noun
@@ -64,12 +64,20 @@ class Trace(abc.ABC):
         """Files that were opened. Opening may raise, so the graph has to read each."""
         self.finishers: dict[Callable[[Trace], None], None] = {}
         """Each is called once the fields are known."""
+        self.writes = 0
+        self._reads: dict[Hashable, int] = {}
         self._constants: dict[int, int] = {}
 
     def add(
         self, op: Op, params: tuple[Any, ...], inputs: Sequence[int], yields: Yields = NOTHING
     ) -> int:
-        return self.graph.add(Node(op, params, tuple(inputs), yields, self._users_line()))
+        node = Node(op, params, tuple(inputs), yields, self._users_line())
+        if op is not views.TAKE and op is not lists.ITEMS:
+            return self.graph.add(node)
+        # So that both ends of `x[starts[i] : starts[i] + 3]` are known to share their start.
+        if (key := (op, params, node.inputs)) not in self._reads:
+            self._reads[key] = self.graph.add(node)
+        return self._reads[key]
 
     def constant(self, value: Any) -> int:
         if id(value) not in self._constants:
@@ -100,6 +108,11 @@ class Trace(abc.ABC):
             slot = self.add(*step, [slot], UNTYPED)
         return self.stacked(op, params, [slot], example, memory)
 
+    @property
+    def changes(self) -> int:
+        """It grows whenever the walk changes a list, dict, closure or iterator of its own."""
+        return self.writes + self.machine.cell_writes
+
     def mark(self) -> tuple[int, int]:
         return len(self.graph.nodes), len(self.notes)
 
@@ -108,6 +121,7 @@ class Trace(abc.ABC):
         nodes, notes = mark
         del self.graph.nodes[nodes:], self.notes[notes:]
         self.bases = {key: base for key, base in self.bases.items() if base.base < nodes}
+        self._reads = {key: slot for key, slot in self._reads.items() if slot < nodes}
         self._constants = {key: slot for key, slot in self._constants.items() if slot < nodes}
 
     def _users_line(self) -> SourceLine | None:

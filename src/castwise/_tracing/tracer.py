@@ -63,7 +63,7 @@ class Tracer(Trace):
         graph = self.graph
         sample = self.fetch(dataset, affine.sample_index(self, index))
         graph.layout, graph.fields, graph.about = sample
-        graph.handles_errors = self.machine.saw_handlers
+        graph.handles_errors |= self.machine.saw_handlers
         if self.unread:
             raise RefusalError("opens a file that it does not decode as an image")
         for finisher in self.finishers:
@@ -79,6 +79,7 @@ class Tracer(Trace):
             raise
         self.graph.asks_about_process |= graph.asks_about_process
         self.graph.advice += graph.advice
+        self.graph.handles_errors |= graph.handles_errors
         return graph
 
     def fetch(self, dataset: Any, index: Varying) -> Sample:
@@ -202,6 +203,7 @@ class Tracer(Trace):
         if not is_plain(key) or type(key) is slice:
             raise RefusalError(f"uses {noun(key)} as a key")
         owner[key] = value
+        self.writes += 1
 
     def length(self, value: Any) -> int:
         value = self.symbol_for(value)
@@ -325,6 +327,7 @@ class Tracer(Trace):
     def iterate(self, value: Any) -> Iterator[Any]:
         cls = type(value)
         if cls is Stream:
+            self.writes += type(value.items) is not comprehensions.Items
             return cast(Stream, value).items
         if cls is View:
             return cast(View, value).start()

@@ -177,7 +177,9 @@ SLICES = Op(
     "slices", _slices, lambda types, length, step, items, at: items[at : at + length : step]
 )
 LOOK_UP = Op("look_up", _look_up, lambda types, table, key: table[key], raises=(KeyError,))
-GET = Op("get", _get, lambda types, default, table, key: table.get(key, default))
+GET = Op(
+    "get", _get, lambda types, default, table, key: table.get(key, default), raises=(ReplayError,)
+)
 COPIES = Op("copies", lambda value, rows: [value] * len(rows), lambda value, row: value)
 ZIP = Op("zip", lambda *columns: list(zip(*columns, strict=True)), lambda *values: values)
 

@@ -68,7 +68,11 @@ class Frame:
             op.name for op in self.instructions[self.position : loop.value] if op.name != "NOP"
         ]
         branches = any("JUMP" in name or name == "FOR_ITER" for name in names[:-1])
-        if branches or names[-2:] != ["LIST_APPEND", "JUMP"]:
+        if (
+            branches
+            or any("STORE" in name for name in names[1:])
+            or names[-2:] != ["LIST_APPEND", "JUMP"]
+        ):
             return None
         return self.stack[-_ITERATOR_SLOTS], len(self.stack) - _ITERATOR_SLOTS - 1
 

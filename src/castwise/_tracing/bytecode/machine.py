@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -30,9 +31,10 @@ class Machine:
         self.fuel = MAX_INSTRUCTIONS
         self.last_return: list[Line] = []
         self.saw_handlers = False
+        """Whether any of the code has an `except` or a `finally`."""
+        self.cell_writes = 0
 
     def run(self, function: Closure, args: list[Any], keywords: dict[str, Any]) -> Any:
-        self.saw_handlers |= bool(function.code.co_exceptiontable)
         try:
             frame = Frame(self.semantics, function, bind(function, args, keywords))
         except RefusalError as refusal:
@@ -40,6 +42,11 @@ class Machine:
                 Line(function.code, function.code.co_firstlineno, function.globals)
             )
             raise
+        if function.code.co_exceptiontable:
+            pairs = itertools.pairwise(op.name for op in frame.instructions)
+            self.saw_handlers |= any(
+                a == "PUSH_EXC_INFO" and b != "WITH_EXCEPT_START" for a, b in pairs
+            )
         if function.code.co_flags & inspect.CO_GENERATOR:
             return Stream(self._generate(frame))
         return self._resume(frame)
@@ -73,6 +80,7 @@ class Machine:
         frame.position += 1
         frame.line_number = op.line
         self.fuel -= 1
+        self.cell_writes += op.name == "STORE_DEREF"
         if self.fuel < 0:
             raise RefusalError("loops for too long")
         handler = HANDLERS.get(op.name)

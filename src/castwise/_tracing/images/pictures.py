@@ -59,7 +59,8 @@ class Picture(Proxy, Source):
             raise RefusalError(f"calls an image's {name}, but {error}") from None
 
     def as_array(self, trace: Trace) -> Varying:
-        return self.then(trace, pil.to_array(self.kind)).as_varying(trace)
+        array = self.then(trace, pil.to_array(self.kind))
+        return dataclasses.replace(array, memory=None).as_varying(trace)  # It is read-only.
 
     def base_type(self) -> type:
         cls: type = sys.modules["PIL.Image"].Image
@@ -90,7 +91,7 @@ class Picture(Proxy, Source):
         example = _example(self.kind, self._size())
         nodes = trace.graph.nodes
         nodes[self.slot] = nodes[self.slot]._replace(yields=yields_of("stacked", example))
-        value = Varying(example, self.slot, memory=self.memory)
+        value = Varying(example, self.slot, memory=None if self.kind.repeats else self.memory)
         value.image = self
         return value
 

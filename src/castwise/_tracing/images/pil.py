@@ -30,7 +30,6 @@ def from_array(takes: Kind) -> Stage:
 
 
 def to_array(takes: Kind) -> Stage:
-    """Not marked as a copy, because the array may be read-only."""
     gives = Kind(Form.ARRAY, takes.channels, order="pixels")
     return Stage("", np.asarray, takes, gives, signature="asarray")
 

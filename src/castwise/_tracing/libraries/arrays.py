@@ -14,6 +14,8 @@ def describe(trace: Trace, read: Any, value: Any) -> Any:
     """`shape`, `ndim` or `dtype`."""
     if type(value) is Varying and value.peers is not None:
         return lists.agreed(trace, read, value, "shape or dtype")
+    if type(value) is Varying and value.image is not None:
+        trace.chain(value.slot, [], value.example)  # So that its size is checked.
     return read(example_of(value))
 
 

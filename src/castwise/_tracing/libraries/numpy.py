@@ -9,7 +9,7 @@ import numpy as np
 from castwise._tracing import arithmetic, conversions, joins
 from castwise._tracing.conversions import COPY, NUMBER, PERMUTE, RESHAPE
 from castwise._tracing.libraries import arrays
-from castwise._tracing.symbols import NUMPY_NUMBERS, is_plain
+from castwise._tracing.symbols import NUMPY_NUMBERS, Varying, is_plain
 from castwise._tracing.trace import Library, Proxy, Trace, rows
 
 CAST = conversions.handler(conversions.with_numpy, "dtype copy", is_plain)
@@ -20,7 +20,8 @@ def _array(trace: Trace, function: Any, value: Any, /, *args: Any, **keywords: A
     if issubclass(type(value), Proxy):
         value = value.as_array(trace)
     result = CAST(trace, function, value, *args, **keywords)
-    if function.__name__ == "ascontiguousarray":  # Whether it copies depends on each sample.
+    if function.__name__ == "ascontiguousarray" and type(value) is Varying:
+        value.lend(to_collate_fn=False)  # Whether it copies depends on each sample's strides.
         result.memory = None
     return result
 

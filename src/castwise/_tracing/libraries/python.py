@@ -166,6 +166,7 @@ def _append(trace: Trace, _: Any, owner: Any, value: Any) -> None:
     if type(owner) is not OwnList:
         raise RefusalError("appends to a list that outlives the sample")
     owner.append(value)
+    trace.writes += 1
 
 
 def _index(trace: Trace, _: Any, owner: Any, value: Any) -> Any:

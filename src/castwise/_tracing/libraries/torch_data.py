@@ -140,6 +140,7 @@ def _stack(trace: Trace, dataset: Any, index: Varying) -> Sample:
         drawing += any(node.op.draws for node in trace.graph.nodes[start:])
     trace.wanted = wanted
     if drawing > 1:
+        trace.dataset = dataset
         raise RefusalError(_IN_TURNS)
     return Sample(
         sample_branch(blank, [sample.layout for sample in samples]),

@@ -98,7 +98,7 @@ def _longest(parts: list[Any], kind: Kind, changes: int) -> _Plan:
             if run.encoded and run.gives.is_exact and not run.writes:
                 trial.check(run)
                 return _Plan(parts[:count], run, guards.checker(), changes)
-    return _Plan([], None, bool, changes)
+    return _Plan([], None, guards.checker(), changes)
 
 
 def _natively(run: Run, image: Any) -> Any:
