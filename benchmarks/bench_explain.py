@@ -1,9 +1,16 @@
 """What `castwise explain` costs: time against the plain run, and memory over a longer one."""
 
 import gc
+import importlib
+import shutil
+import sys
+import tempfile
 import tracemalloc
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
+
+import networkx
 
 from benchmarks.harness import Workload
 from castwise._explain.running import tracer
@@ -74,32 +81,122 @@ for epoch in range(EPOCHS):
 """
 
 
-def plain(**settings: object) -> dict[str, object]:
-    exec(compile(SCRIPT, "train.py", "exec"), settings)
+# Trains a byte-pair vocabulary and then encodes with it, as tokenisers written in Python do.
+TOKENISER = """
+import collections
+import re
+
+
+class Tokeniser:
+    def __init__(self):
+        self.ranks = {}
+        self.pattern = re.compile(r" ?\\w+| ?[^\\w\\s]+")
+
+    def merge(self, symbols, pair):
+        merged, i = [], 0
+        while i < len(symbols):
+            if i + 1 < len(symbols) and symbols[i] == pair[0] and symbols[i + 1] == pair[1]:
+                merged.append(pair[0] + pair[1])
+                i += 2
+            else:
+                merged.append(symbols[i])
+                i += 1
+        return merged
+
+    def train(self, text, merges):
+        counts = collections.Counter(self.pattern.findall(text))
+        words = [(list(word), count) for word, count in counts.items()]
+        for rank in range(merges):
+            pairs = {}
+            for symbols, count in words:
+                for pair in zip(symbols, symbols[1:]):
+                    pairs[pair] = pairs.get(pair, 0) + count
+            best = max(pairs, key=pairs.get)
+            self.ranks[best] = rank
+            words = [(self.merge(symbols, best), count) for symbols, count in words]
+
+    def encode(self, text):
+        tokens = []
+        for word in self.pattern.findall(text):
+            symbols = list(word)
+            while len(symbols) > 1:
+                pair = min(zip(symbols, symbols[1:]), key=lambda p: self.ranks.get(p, 1e9))
+                if pair not in self.ranks:
+                    break
+                symbols = self.merge(symbols, pair)
+            tokens.extend(symbols)
+        return tokens
+
+
+tokeniser = Tokeniser()
+tokeniser.train(TEXT, 50)
+numbers = {}
+ids = [numbers.setdefault(token, len(numbers)) for token in tokeniser.encode(TEXT)]
+"""
+
+
+def plain(script: str = SCRIPT, **settings: object) -> dict[str, object]:
+    exec(compile(script, "train.py", "exec"), settings)
     return settings
 
 
-def explained(**settings: object) -> dict[str, object]:
+def explained(script: str = SCRIPT, **settings: object) -> dict[str, object]:
     """Rewrites the script anew each time, so that the time includes every first check."""
     tracer.start()
     try:
-        exec(compile_source(SCRIPT.encode(), "train.py"), settings)
+        exec(compile_source(script.encode(), "train.py"), settings)
     finally:
         tracer.stop()
     return settings
 
 
+def _import_again(package: str, traced: bool) -> None:
+    for name in [name for name in sys.modules if name.partition(".")[0] == package]:
+        del sys.modules[name]
+    if traced:
+        tracer.start()
+    try:
+        importlib.import_module(package)
+    finally:
+        tracer.stop()
+
+
+def _importing() -> Iterator[Workload]:
+    """NetworkX, which torch depends on, copied out of site-packages so that it is the user's."""
+    with tempfile.TemporaryDirectory() as folder:
+        ignore = shutil.ignore_patterns("__pycache__", "tests")
+        shutil.copytree(Path(networkx.__file__).parent, Path(folder, "networkx"), ignore=ignore)
+        modules, writes = dict(sys.modules), sys.dont_write_bytecode
+        sys.path.insert(0, folder)
+        sys.dont_write_bytecode = False
+        contenders = {
+            "python": partial(_import_again, "networkx", traced=False),
+            "castwise": partial(_import_again, "networkx", traced=True),
+        }
+        for first_run in contenders.values():
+            first_run()
+        count = sum(name.startswith("networkx") for name in sys.modules)
+        name = "explain: importing a large local package, from the second run on"
+        yield Workload(name, count, contenders, {"python": 1 / 3})
+        sys.path.remove(folder)
+        sys.modules.update(modules)
+        sys.dont_write_bytecode = writes
+
+
 def workloads() -> Iterator[Workload]:
-    for name, convolutional, samples, cost in (
-        ("explain: a small CNN's epoch", True, 4096, 1.3),
-        ("explain: a tiny MLP on a Python data set", False, 32768, 2.0),
+    text = "".join(path.read_text() for path in sorted(Path(__file__).parents[1].glob("docs/*.md")))
+    for name, samples, cost, settings in (
+        ("a small CNN's epoch", 4096, 1.2, {"CONVOLUTIONAL": True}),
+        ("a tiny MLP on a Python data set", 32768, 2.0, {"CONVOLUTIONAL": False}),
+        ("a tokeniser in pure Python", 50_000, 10.0, {"script": TOKENISER, "TEXT": text[:50_000]}),
     ):
-        settings = {"CONVOLUTIONAL": convolutional, "SAMPLES": samples, "EPOCHS": 1}
+        settings |= {"SAMPLES": samples, "EPOCHS": 1}
         contenders = {
             "python": partial(plain, **settings),
             "castwise": partial(explained, **settings),
         }
-        yield Workload(name, samples, contenders, {"python": 1 / cost}, rounds=5)
+        yield Workload(f"explain: {name}", samples, contenders, {"python": 1 / cost})
+    yield from _importing()
 
 
 def _kilobytes_held(epochs: int) -> float:

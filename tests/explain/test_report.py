@@ -4,7 +4,7 @@ import io
 
 import pytest
 
-from castwise._explain.findings import Finding, Place, Step
+from castwise._explain.findings import Finding, Place, Row
 from castwise._explain.render import show
 
 
@@ -97,7 +97,7 @@ def shown(folder, source, stream):
     path = folder / "train.py"
     path.write_text(source, encoding="utf-8")
     show(
-        [Finding("error", "dtype", "[red]x", "[/y]", (Step("born", Place(str(path), 1)),))], stream
+        [Finding("error", "dtype", "[red]x", "[/y]", (Row("born", Place(str(path), 1)),))], stream
     )
     stream.seek(0)
     return stream.read()

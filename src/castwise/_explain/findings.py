@@ -23,11 +23,21 @@ class Place(NamedTuple):
         return f"{CELL_NAMES.get(self.file) or self.short_file}:{self.line}"
 
 
+class Span(NamedTuple):
+    """An expression or a statement of the user's code. Columns count bytes, as the parser's do."""
+
+    file: str
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+
+
 CELL_NAMES: dict[str, str] = {}
 """How a notebook's cells, which IPython compiles under made-up file names, are shown."""
 
 
-class Step(NamedTuple):
+class Row(NamedTuple):
     """One row of a report: what happened to the value on a line."""
 
     verb: str
@@ -36,24 +46,24 @@ class Step(NamedTuple):
 
 
 class Finding(NamedTuple):
-    """One fault. Its first step is the origin; it has no steps if that is unknown."""
+    """One fault. Its first row is the origin; it has no rows if that is unknown."""
 
     kind: Literal["error", "silent"]
     fault: str
     message: str
     fix: str
-    steps: tuple[Step, ...]
+    rows: tuple[Row, ...]
     found: str | None = None
     wanted: str | None = None
 
     @property
     def origin(self) -> Place | None:
-        return self.steps[0].place if self.steps else None
+        return self.rows[0].place if self.rows else None
 
     def as_json(self) -> dict[str, Any]:
         rows = [
             {"file": place.short_file, "line": place.line, "step": verb, "note": note}
-            for verb, place, note in self.steps
+            for verb, place, note in self.rows
         ]
         return {
             "kind": self.kind,

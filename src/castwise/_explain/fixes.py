@@ -48,7 +48,7 @@ def cure(trace: Trace | None, wanted: str) -> str:
 
 
 def _is_from_torchs_loader(trace: Trace) -> bool:
-    loaders = [step.note for step in trace.trail if step.verb == "batched"]
+    loaders = [row.note for row in trace.trail if row.verb == "batched"]
     return trace.birth.holder != "loader" and any("castwise" not in note for note in loaders)
 
 

@@ -13,8 +13,8 @@ from castwise._explain.journal import journal
 from castwise._explain.render import show
 from castwise._explain.running import tracer
 from castwise._explain.running.patches import patch
-from castwise._explain.running.rewrite import compile_traced
-from castwise._explain.running.sites import unwinding
+from castwise._explain.running.importer import compile_traced
+from castwise._explain.running.unwinding import unwinding
 from castwise._explain.user_code import hide_frames
 
 _shown: set[Place | None] = set()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import linecache
 from typing import TYPE_CHECKING, TextIO
 
-from castwise._explain.findings import Finding, Step
+from castwise._explain.findings import Finding, Row
 
 if TYPE_CHECKING:
     from rich.text import Text
@@ -29,8 +29,8 @@ def show(findings: list[Finding], stream: TextIO | None, colour: bool | None = N
             console.print(line)
 
 
-def _source(step: Step) -> str:
-    text = linecache.getline(step.place.file, step.place.line).strip()
+def _source(row: Row) -> str:
+    text = linecache.getline(row.place.file, row.place.line).strip()
     text = "".join(character if character.isprintable() else " " for character in text)
     return text if len(text) <= _WIDEST_SOURCE else f"{text[: _WIDEST_SOURCE - 3]}..."
 
@@ -40,17 +40,17 @@ def _lines(finding: Finding) -> list[Text]:
     from rich.text import Text
 
     lines = [Text(finding.message, "bold red" if finding.kind == "error" else "bold yellow")]
-    places = max((len(str(step.place)) for step in finding.steps), default=0)
-    sources = max((len(_source(step)) for step in finding.steps), default=0)
-    for number, step in enumerate(finding.steps):
+    places = max((len(str(row.place)) for row in finding.rows), default=0)
+    sources = max((len(_source(row)) for row in finding.rows), default=0)
+    for number, row in enumerate(finding.rows):
         lines.append(
             Text.assemble(
-                (f"  {step.verb:<8} ", "dim" if number else "bold"),
-                (f"{step.place!s:<{places}}   ", "cyan"),
-                (f"{_source(step):<{min(sources, _ALIGNED_SOURCE)}}   ", "" if number else "bold"),
-                (step.note, "dim" if number else "yellow"),
+                (f"  {row.verb:<8} ", "dim" if number else "bold"),
+                (f"{row.place!s:<{places}}   ", "cyan"),
+                (f"{_source(row):<{min(sources, _ALIGNED_SOURCE)}}   ", "" if number else "bold"),
+                (row.note, "dim" if number else "yellow"),
             )
         )
-    if not finding.steps:
+    if not finding.rows:
         lines.append(Text("  It was born where the tracer could not see.", "dim"))
     return [*lines, Text.assemble(("Fix: ", "bold green"), finding.fix)]

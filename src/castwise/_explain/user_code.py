@@ -14,6 +14,9 @@ _TRACER = os.path.dirname(__file__) + os.sep
 
 traced_files: set[str] = set()
 
+sources: dict[str, bytes] = {}
+"""Each file as it was compiled, which is what an edit applies to."""
+
 fault_listeners: list[Callable[[], object]] = []
 """For tests, which must hear of what a user is spared."""
 

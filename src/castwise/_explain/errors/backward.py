@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from castwise._explain.errors.blame import Verdict
+from castwise._explain.errors.verdicts import Verdict
 from castwise._explain.errors.wording import finding_for
 from castwise._explain.findings import Finding
 from castwise._explain.following.calls import Call, Operand

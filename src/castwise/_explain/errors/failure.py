@@ -6,8 +6,8 @@ import traceback
 from types import TracebackType
 from typing import Any
 
-from castwise._explain.errors import backward, blame
-from castwise._explain.errors.scenes import Scene, scenes
+from castwise._explain.errors import backward, verdicts
+from castwise._explain.errors.failed_calls import FailedCall, failed_calls
 from castwise._explain.errors.wording import finding_for, operator_title
 from castwise._explain.findings import Finding
 from castwise._explain.following import batches, ledger, python_values
@@ -43,7 +43,7 @@ def _dtype_message(error: BaseException) -> str | None:
     message = message_of(error)
     # A worker's error has been explained where it happened.
     is_relayed = "in DataLoader worker process" in message
-    return message if blame.is_about_types(message) and not is_relayed else None
+    return message if verdicts.is_about_types(message) and not is_relayed else None
 
 
 def explain(error: BaseException, call: Call, below: TracebackType | None) -> None:
@@ -54,23 +54,23 @@ def explain(error: BaseException, call: Call, below: TracebackType | None) -> No
 
 
 def _explain_call(message: str, call: Call, below: TracebackType | None) -> Finding | None:
-    for scene in (*scenes(call, below), _text_scene(call)):
-        if scene.function.endswith(("collate", "collate_fn")) and call.name != scene.function:
+    for failed in (*failed_calls(call, below), _text_call(call)):
+        if failed.function.endswith(("collate", "collate_fn")) and call.name != failed.function:
             return None  # `explain_collation` knows the samples.
-        if verdict := blame.judge(scene, message):
-            subject = scene.subject if call.syntax.form == "call" else operator_title(call.name)
+        if verdict := verdicts.judge(failed, message):
+            subject = failed.subject if call.syntax.form == "call" else operator_title(call.name)
             return finding_for(subject, call.place, verdict)
     return None
 
 
-def _text_scene(call: Call) -> Scene:
+def _text_call(call: Call) -> FailedCall:
     """Python strings where a tensor was wanted, as in `torch.tensor(["cat", "dog"])`."""
     operands = []
     if call.library == "torch" and any(type(v) is str for _, v in leaves(call.argument(0))):
         place = python_values.item_given_to(call.place, ()) or call.place
         trace = born("str", Birth(place, "made", "number", "these are strings"))
         operands.append(Operand(None, 0, "str", (), trace))
-    return Scene(call.name, call.title, operands, {}, [], None)
+    return FailedCall(call.name, call.title, operands, {}, [], None)
 
 
 def explain_reading(error: BaseException, dataset: Any) -> None:
@@ -93,9 +93,9 @@ def explain_collation(dataset: Any, error: BaseException, samples: Any) -> None:
             journal.failed(message, mixed_field(dataset, path, examples)._replace(kind="error"))
             return
         for dtype, value in examples.items():
-            if type(value) is not str and not blame.is_number(dtype):
+            if type(value) is not str and not verdicts.is_number(dtype):
                 operand = Operand(value, 0, dtype, (), batches.sample_trace(dataset, path, value))
-                verdict = blame.Verdict(operand, "float32", "data", "a batch can hold only numbers")
+                verdict = verdicts.Verdict(operand, "float32", "data", "a batch can hold only numbers")
                 place = None if journal.is_worker else running_line()
                 journal.failed(message, finding_for("The loader", place, verdict))
                 return

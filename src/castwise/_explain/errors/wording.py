@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from castwise._explain.errors.blame import Verdict
-from castwise._explain.findings import Finding, Place, Step
+from castwise._explain.errors.verdicts import Verdict
+from castwise._explain.findings import Finding, Place, Row
 from castwise._explain.fixes import fix_for
 from castwise._explain.silent.reports import ending
 
@@ -33,7 +33,7 @@ def finding_for(
     if role == "data":
         at = f" at {trace.birth.place}" if trace else ""
         fix = f"leave out or encode what is not a number, and convert the rest to {wanted}{at}."
-    steps = trace.steps if trace else ()
-    if steps and place and all(s.place != place or s.verb == "passed" for s in steps):
-        steps = ending(steps, Step(last, place))
-    return Finding("error", "dtype", message, fix, steps, found, wanted)
+    rows = trace.rows if trace else ()
+    if rows and place and all(s.place != place or s.verb == "passed" for s in rows):
+        rows = ending(rows, Row(last, place))
+    return Finding("error", "dtype", message, fix, rows, found, wanted)

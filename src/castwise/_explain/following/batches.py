@@ -7,7 +7,7 @@ import operator
 from collections.abc import Iterator
 from typing import Any
 
-from castwise._explain.findings import Place, Step
+from castwise._explain.findings import Place, Row
 from castwise._explain.following import ledger, python_values, tables
 from castwise._explain.following.calls import operands_in
 from castwise._explain.following.pipelines import made_in
@@ -120,7 +120,7 @@ def deliver(batch: Any, dataset: Any, loader: Trace | None, remark: str = "") ->
 
 @functools.lru_cache(maxsize=_WIDEST_BATCH)
 def _batched(trace: Trace, place: Place, path: Path, remark: str) -> Trace:
-    return trace.through(Step("batched", place, field_name(path) + remark))
+    return trace.through(Row("batched", place, field_name(path) + remark))
 
 
 def parts_of(dataset: Any, depth: int = 0) -> Iterator[Any]:

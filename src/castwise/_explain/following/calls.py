@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from castwise._explain.findings import Place
+from castwise._explain.findings import Place, Span
 from castwise._explain.following import ledger
 from castwise._explain.following.traces import Trace
 from castwise._explain.following.values import (
@@ -30,8 +30,12 @@ MAYBE_CASTS = CAST_METHODS | {"to", "type"}
 METHOD_TYPES = (types.MethodType, types.BuiltinMethodType)
 _FUNCTION_TYPES = (*METHOD_TYPES, types.FunctionType)
 
-Fate: TypeAlias = Literal["bounded", "chosen", "bytes", "seed"]
-"""A result is clamped at both ends, is a branch of `where`, is only written out, or is a seed."""
+Destination: TypeAlias = Literal["bounded", "chosen", "bytes", "bits", "seed"]
+"""What a result is only used for.
+
+It is clamped at both ends, is a branch of `where`, is written out, is masked or shifted, or seeds a
+generator.
+"""
 
 
 class Syntax(NamedTuple):
@@ -47,7 +51,11 @@ class Syntax(NamedTuple):
     """Whether the code around it expects integers to wrap, as a hash does."""
     computed: bool = False
     """Whether the first operand is worked out on the spot, as in `(x / 10).long()`."""
-    fate: Fate | None = None
+    destination: Destination | None = None
+    updates: bool = False
+    """Whether the statement stores its result over one of its own inputs, as `a = a + b` does."""
+    span: Span | None = None
+    """The expression that yields the result, or the statement if there is none."""
 
 
 class Operand(NamedTuple):

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from castwise._explain.findings import Step
+from castwise._explain.findings import Row
 from castwise._explain.following import ledger, pipelines, tables
 from castwise._explain.following.births import allocates, birth
 from castwise._explain.following.calls import Call, Operand
-from castwise._explain.following.traces import Axes, Birth, Doubt, Trace, born
+from castwise._explain.following.traces import Axes, Birth, Pending, Trace, born
 from castwise._explain.following.values import KINDS, TYPED, dtype_of, is_a, leaves, shape_of
 from castwise._explain.following.weights import follow_module, weights_of, working_dtypes
 
@@ -78,23 +78,23 @@ def _trace_for(call: Call, value: Any, counterpart: Operand | None) -> Trace:
     if call.syntax.in_place and not call.is_cast and (own := ledger.trace_of(value)):
         return own
     if call.calls_object and (chosen := pipelines.chosen_by_transform(call.function, dtype)):
-        return chosen.through(Step("passed", call.place))
+        return chosen.through(Row("passed", call.place))
     main = _main_operand(call, shape)
     parent = None if _starts_anew(call, value, dtype, main) else _parent(call, value, counterpart)
     if parent is None:
         trace = born(dtype, _birth(call, value, dtype))
     else:
-        trace, main = parent[0].through(Step("passed", call.place)), parent[1] or main
-    return trace.with_axes(_axes(call, shape, main)).with_doubt(_doubt(call, trace, main))
+        trace, main = parent[0].through(Row("passed", call.place)), parent[1] or main
+    return trace.with_axes(_axes(call, shape, main)).with_pending(_pending(call, trace, main))
 
 
-def _doubt(call: Call, trace: Trace, main: Operand | None) -> Doubt | None:
-    """A doubt about values lasts while they are only moved, and one about a dtype until a cast."""
+def _pending(call: Call, trace: Trace, main: Operand | None) -> Pending | None:
+    """What is pending on values lasts while they are only moved, and on a dtype until a cast."""
     if call.is_cast:
-        doubt = main.trace.doubt if main and main.trace else None
-        return doubt if doubt and doubt.about == "values" else None
-    doubt = trace.doubt
-    return doubt if doubt and (doubt.about == "dtype" or call.name in _KEEPS_VALUES) else None
+        pending = main.trace.pending if main and main.trace else None
+        return pending if pending and pending.about == "values" else None
+    pending = trace.pending
+    return pending if pending and (pending.about == "dtype" or call.name in _KEEPS_VALUES) else None
 
 
 def _birth(call: Call, value: Any, dtype: str) -> Birth:
@@ -139,7 +139,7 @@ def _parent(
             trace = operand.trace if _same_dtype(operand.dtype, dtype) else None
         if trace:
             likeness = (operand.shape[1:] == shape[1:], len(operand.shape) == len(shape))
-            offers.append(((*likeness, operand is counterpart, bool(trace.doubt)), trace, operand))
+            offers.append(((*likeness, operand is counterpart, bool(trace.pending)), trace, operand))
     if offers:
         _, trace, operand = max(offers, key=lambda offer: offer[0])
         return _as(trace, dtype), operand

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from castwise._explain.findings import Step
+from castwise._explain.findings import Row
 from castwise._explain.following import ledger
 from castwise._explain.following.births import birth
 from castwise._explain.following.calls import Call, Operand, operands_in
@@ -43,14 +43,14 @@ def follow_frame(call: Call, frame: Any) -> None:
     dtypes = dtypes_of(frame)
     by_label, unlabelled = _inheritance(call, dtypes)
     casts_all = call.is_cast and type(call.named_dtype) is not dict
-    step = Step("passed", call.place)
+    row = Row("passed", call.place)
     columns = Columns()
     for label, dtype in dtypes.items():
         old = by_label.get(label)
         if old is None and call.name not in _STARTS_ANEW:
             old = unlabelled.get(dtype)
         if old and old.dtype == dtype and not casts_all:
-            columns[label] = old if call.syntax.in_place else old.through(step)
+            columns[label] = old if call.syntax.in_place else old.through(row)
         else:
             columns[label] = born(dtype, _column_birth(call, frame, dtype, old))
     ledger.record(frame, columns)

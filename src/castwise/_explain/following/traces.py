@@ -6,7 +6,7 @@ import functools
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from castwise._explain.findings import Finding, Place, Step
+from castwise._explain.findings import Finding, Place, Row
 
 How: TypeAlias = Literal[
     "made", "cast", "loose cast", "allocated", "transformed", "weights", "model cast"
@@ -34,7 +34,7 @@ class Axes(NamedTuple):
     """Whether that line added an axis in so many words, as `unsqueeze` does."""
 
 
-class Doubt(NamedTuple):
+class Pending(NamedTuple):
     """A finding that holds only if the value goes on to a certain use."""
 
     about: Literal["values", "dtype"]
@@ -48,42 +48,42 @@ class Trace:
 
     dtype: str
     birth: Birth
-    trail: tuple[Step, ...]
+    trail: tuple[Row, ...]
     axes: Axes
-    doubt: Doubt | None
+    pending: Pending | None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return trace, (self.dtype, self.birth, self.trail, self.axes, self.doubt)
+        return trace, (self.dtype, self.birth, self.trail, self.axes, self.pending)
 
     @property
-    def steps(self) -> tuple[Step, ...]:
-        return (Step("born", self.birth.place, self.birth.why), *self.trail)
+    def rows(self) -> tuple[Row, ...]:
+        return (Row("born", self.birth.place, self.birth.why), *self.trail)
 
-    def through(self, step: Step) -> Trace:
-        return _through(self, step)
+    def through(self, row: Row) -> Trace:
+        return _through(self, row)
 
     def with_axes(self, axes: Axes) -> Trace:
-        return trace(self.dtype, self.birth, self.trail, axes, self.doubt)
+        return trace(self.dtype, self.birth, self.trail, axes, self.pending)
 
-    def with_doubt(self, doubt: Doubt | None) -> Trace:
-        return trace(self.dtype, self.birth, self.trail, self.axes, doubt)
+    def with_pending(self, pending: Pending | None) -> Trace:
+        return trace(self.dtype, self.birth, self.trail, self.axes, pending)
 
 
 @functools.lru_cache(maxsize=1 << 14)
 def trace(
-    dtype: str, birth: Birth, trail: tuple[Step, ...], axes: Axes, doubt: Doubt | None
+    dtype: str, birth: Birth, trail: tuple[Row, ...], axes: Axes, pending: Pending | None
 ) -> Trace:
-    return Trace(dtype, birth, trail, axes, doubt)
+    return Trace(dtype, birth, trail, axes, pending)
 
 
 @functools.lru_cache(maxsize=1 << 12)
-def _through(old: Trace, step: Step) -> Trace:
-    if any(step.place == seen.place and step.verb in ("passed", seen.verb) for seen in old.steps):
+def _through(old: Trace, row: Row) -> Trace:
+    if any(row.place == seen.place and row.verb in ("passed", seen.verb) for seen in old.rows):
         return old
-    trail = [*old.trail, step]
+    trail = [*old.trail, row]
     if len(trail) > _LONGEST_TRAIL:  # The ends and the loader say the most.
         del trail[3 if trail[2].verb == "batched" else 2]
-    return trace(old.dtype, old.birth, tuple(trail), old.axes, old.doubt)
+    return trace(old.dtype, old.birth, tuple(trail), old.axes, old.pending)
 
 
 def born(dtype: str, birth: Birth) -> Trace:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from castwise._explain.findings import Step
+from castwise._explain.findings import Row
 from castwise._explain.following import ledger
 from castwise._explain.following.calls import MAYBE_CASTS, Call
 from castwise._explain.following.traces import Birth, born
@@ -39,7 +39,7 @@ def follow_module(call: Call, module: Any) -> None:
             continue
         dtype = dtype_of(weight)
         if dtype in given:
-            trace = given[dtype].through(Step("passed", call.place))
+            trace = given[dtype].through(Row("passed", call.place))
         elif call.name in MAYBE_CASTS and is_float(dtype):
             why = f"casts the weights to {dtype}"
             trace = born(dtype, Birth(call.place, "model cast", "module", why))

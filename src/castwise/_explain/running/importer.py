@@ -3,30 +3,88 @@
 from __future__ import annotations
 
 import ast
+import copy
 import sys
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import CodeType, ModuleType
 from typing import Any
 
-from castwise._explain.running.rewrite import compile_traced
-from castwise._explain.user_code import hide_frames, watched
+from castwise._explain.running import cache
+from castwise._explain.running.compilers import plain_compilers
+from castwise._explain.running.linking import Rewritten, link
+from castwise._explain.running.rewrite import rewrite
+from castwise._explain.user_code import (
+    hide_frames,
+    sources,
+    traced_files,
+    tracer_fault,
+    watched,
+)
 from castwise._provenance import is_installed
 
+Parse = Callable[[], Any]
+"""Makes a new syntax tree each time."""
 
-def compile_source(source: bytes, filename: str) -> CodeType:
-    def compiled(what: Any, flags: int = 0) -> Any:
+
+def compile_traced(parse: Parse, filename: str, to_code: Callable[[Any], CodeType]) -> CodeType:
+    """`to_code(parse())`, rewritten if it can be."""
+    return _finish(_try_rewrite(parse, to_code), parse, filename, to_code)
+
+
+def compile_source(
+    source: bytes,
+    filename: str,
+    cached: bool = False,
+    prepare: Callable[[Any], object] | None = None,
+) -> CodeType:
+    """`prepare` changes the tree before it is rewritten."""
+
+    def to_code(what: Any, flags: int = 0) -> Any:
         return compile(what, filename, "exec", flags, dont_inherit=True)
 
-    return compile_traced(lambda: compiled(source, ast.PyCF_ONLY_AST), filename, compiled)
+    def parse() -> Any:
+        tree = to_code(source, ast.PyCF_ONLY_AST)
+        if prepare:
+            prepare(tree)
+        return tree
+
+    rewritten = cache.load(source, filename) if cached else None
+    if rewritten is None and (rewritten := _try_rewrite(parse, to_code)) and cached:
+        cache.store(source, filename, rewritten)
+    sources[filename] = source
+    return _finish(rewritten, parse, filename, to_code)
+
+
+def _try_rewrite(parse: Parse, to_code: Callable[[Any], CodeType]) -> Rewritten | None:
+    tree = parse()
+    try:
+        return rewrite(tree, to_code)
+    except Exception as error:  # Nested too deeply for us, or wrong, which Python must say itself.
+        if not isinstance(error, SyntaxError | RecursionError):
+            tracer_fault()
+        return None
+
+
+def _finish(
+    rewritten: Rewritten | None, parse: Parse, filename: str, to_code: Callable[[Any], CodeType]
+) -> CodeType:
+    if rewritten is None:
+        return to_code(parse())
+    traced_files.add(filename)
+    plain_compilers[filename].append(lambda: to_code(parse()))
+    return link(rewritten)
 
 
 class TracingLoader(SourceFileLoader):
     """Neither reads nor writes a `.pyc`."""
 
+    def compile(self, source: bytes) -> CodeType:
+        return compile_source(source, self.path, cached=True)
+
     def get_code(self, fullname: str) -> CodeType | None:
         try:
-            return compile_source(self.get_data(self.path), self.path)
+            return self.compile(self.get_data(self.path))
         except Exception:
             pass
         try:  # Python's own loader fails with Python's own traceback.
@@ -41,6 +99,10 @@ class Finder:
 
     def __init__(self, after_import: dict[str, Callable[[ModuleType], None]]) -> None:
         self._after_import = after_import
+        self.replacements: dict[type, Callable[[str, str], TracingLoader]] = {
+            SourceFileLoader: TracingLoader
+        }
+        """For each kind of loader of the user's source, the one to use instead."""
 
     def install(self) -> None:
         sys.meta_path.insert(0, self)
@@ -62,9 +124,11 @@ class Finder:
         else:
             return None
         loader: Any = spec.loader
+        replace = self.replacements.get(type(loader))
         if hook := self._after_import.get(name):
             if hasattr(loader, "exec_module"):  # An editable install has a loader of its own.
+                spec.loader = loader = copy.copy(loader)  # pytest's serves every module.
                 vars(loader)["exec_module"] = watched(loader.exec_module, lambda _, m: hook(m))
-        elif type(loader) is SourceFileLoader and not is_installed(loader.path):
-            spec.loader = TracingLoader(loader.name, loader.path)
+        elif replace and spec.origin and not is_installed(spec.origin):
+            spec.loader = replace(spec.name, spec.origin)
         return spec

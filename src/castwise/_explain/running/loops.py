@@ -2,49 +2,53 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
-from castwise._explain.findings import Place, Step
+from castwise._explain.findings import Place, Row
 from castwise._explain.following import ledger, tables
 from castwise._explain.following.calls import operands_in
 from castwise._explain.following.ledger import entries, record
 from castwise._explain.following.traces import Birth, Trace, born
 from castwise._explain.following.values import KINDS, TYPED, dtype_of
+from castwise._explain.running.gates import Gates
 from castwise._explain.user_code import tracer_fault
 
 
 class Loop:
     """One `for` in the user's code."""
 
-    __slots__ = ("_offers", "_place")
+    __slots__ = ("_keep_traced", "_offers", "_place")
 
-    def __init__(self, place: Place) -> None:
+    def __init__(self, place: Place, gates: Gates, around: tuple[int, ...]) -> None:
         self._place = place
+        self._keep_traced = partial(gates.keep_traced, around)
         self._offers: dict[tuple[str, int], Trace] = {}
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Loop, (self._place,)
 
     def offer(self, iterable: Any) -> Any:
         """Note the traces of something that is about to be looped over."""
         try:
             if KINDS[type(iterable)] not in ("plain", "object"):
                 for operand in operands_in(iterable, 0, widest=2):
+                    self._keep_traced()
                     rank = len(operand.shape) - (operand.value is iterable)
                     for trace in tables.traces_in(operand):
-                        self._offers[trace.dtype, rank] = trace.through(Step("passed", self._place))
+                        self._offers[trace.dtype, rank] = trace.through(Row("passed", self._place))
         except Exception:
             tracer_fault()
         return iterable
 
-    def bind(self, *items: Any) -> None:
+    def bind(self, *items: Any) -> bool:
+        """True, so that it can be a condition of a comprehension."""
         try:
             for item in items:
                 kind = KINDS[type(item)]
                 if kind in TYPED and id(item) not in entries:
+                    self._keep_traced()
                     record(item, ledger.trace_of(item) or self._trace_for(item, kind), False)
         except Exception:
             tracer_fault()
+        return True
 
     def _trace_for(self, item: Any, kind: str) -> Trace:
         dtype = dtype_of(item)

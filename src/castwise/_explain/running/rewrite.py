@@ -1,25 +1,21 @@
 """Rewrites a syntax tree so that each operation reports its operands and its result.
 
-`f(a)` becomes `SITE.call(f, a)()`, and an operator becomes such a call of its twin in `operator`.
-The operation still runs once, straight from the user's frame and at the same position. `SITE` is a
-constant of the code object: the user's namespaces gain no name.
+`f(a)` becomes `SITES.s7.call(f, a)()`, and an operator becomes such a call of its twin in
+`operator`. The operation still runs once, straight from the user's frame and at the same position.
+`SITES` is a constant of the code object: the user's namespaces gain no name.
 """
 
 from __future__ import annotations
 
 import ast
-import operator
-from collections.abc import Callable
+import contextlib
+import marshal
+from collections.abc import Callable, Iterator
 from types import CodeType
 from typing import Any, TypeVar
 
-from castwise._explain.findings import Place
-from castwise._explain.following.calls import Syntax
-from castwise._explain.running import callees, syntax, uses
-from castwise._explain.running.compilers import plain_compilers
-from castwise._explain.running.loops import Loop
-from castwise._explain.running.sites import Site, unwinding
-from castwise._explain.user_code import traced_files, tracer_fault
+from castwise._explain.running import syntax, uses
+from castwise._explain.running.linking import GATES, SITES, Rewritten
 
 _Node = TypeVar("_Node", bound=ast.AST)
 
@@ -36,38 +32,34 @@ _UNTRACED_CALLS = frozenset(
     | {"list", "tuple", "dict", "sorted", "iter"}
 )
 _UNTRACED_ATTRIBUTES = frozenset({"shape", "dtype", "device", "ndim", "size", "requires_grad"})
-_IN_PLACE_METHODS = frozenset({"backward", "fill", "insert", "copyto"})
+_IN_PLACE_METHODS = frozenset({"backward", "fill", "insert", "copyto", "at", "put", "putmask"})
+_IN_PLACE_METHODS |= {"set_format"}
 _PASSES_ITEMS_ON = frozenset({"zip", "enumerate", "reversed", "sorted", "tqdm", "list", "iter"})
+_GATED = (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr, ast.Return)
 _LEFT_ALONE = frozenset({"annotation", "returns", "pattern", "type_params", "decorator_list"})
 
 
-def compile_traced(
-    parse: Callable[[], Any], filename: str, to_code: Callable[[Any], CodeType]
-) -> CodeType:
-    """`to_code(parse())`, rewritten. `parse` must make a new tree each time."""
-    tree = parse()
-    try:
-        rewriter = _Rewriter(tree, filename)
-        code = _link(to_code(rewriter.visit(tree)), rewriter.constants)
-    except Exception as error:  # Nested too deeply for us, or wrong, which Python must say itself.
-        if not isinstance(error, SyntaxError | RecursionError):
-            tracer_fault()
-    else:
-        traced_files.add(filename)
-        plain_compilers[filename].append(lambda: to_code(parse()))
-        return code
-    return to_code(parse())
+def rewrite(tree: ast.AST, to_code: Callable[[Any], CodeType]) -> Rewritten:
+    rewriter = _Rewriter(tree)
+    code = to_code(rewriter.visit(tree))
+    return Rewritten(code, marshal.dumps(rewriter.sites), rewriter.gates)
 
 
-def _link(code: CodeType, constants: dict[str, object]) -> CodeType:
-    """Put the objects in place of their stand-ins, which were all that `compile` would take."""
+def _member(name: str, of: str = SITES) -> ast.expr:
+    return ast.Attribute(ast.Constant(of), name, ast.Load())
 
-    def resolve(constant: object) -> object:
-        if isinstance(constant, CodeType):
-            return _link(constant, constants)
-        return constants.get(constant, constant) if isinstance(constant, str) else constant
 
-    return code.replace(co_consts=tuple(map(resolve, code.co_consts)))
+def _helper(name: str, *args: ast.expr) -> ast.Call:
+    return ast.Call(_member(name), list(args), [])
+
+
+def _is_plain(gate: int) -> ast.expr:
+    flag = ast.Subscript(_member("plain", GATES), ast.Constant(gate), ast.Load())
+    return ast.BoolOp(ast.Or(), [flag, ast.Call(_member("count", GATES), [ast.Constant(gate)], [])])
+
+
+def _operation(node: ast.AST, site: str, enter: str, *args: ast.expr) -> ast.Call:
+    return _at(ast.Call(_invoke(_member(site), enter, *args), [], []), node)
 
 
 def _invoke(owner: ast.expr, method: str, *args: ast.expr) -> ast.Call:
@@ -87,46 +79,73 @@ def _is_private(name: str) -> bool:
 
 
 class _Rewriter(ast.NodeTransformer):
-    def __init__(self, tree: ast.AST, filename: str) -> None:
-        self.constants: dict[str, object] = {}
-        self._filename = filename
+    def __init__(self, tree: ast.AST) -> None:
+        self.sites: list[tuple[Any, ...]] = []
+        self.gates = 0
         self._imported = syntax.imported_names(tree)
         self._compiled = syntax.compiled_functions(tree)
         self._calls = syntax.call_graph(tree)
-        self._fates = uses.fates(tree)
+        self._destinations = uses.destinations(tree)
         self._function = ""
         self._mixes_bits = False
         self._modular = False
+        self._in_loop = False
+        self._new_value: ast.expr | None = None
+        self._gates_around: tuple[int, ...] = ()
 
-    def _constant(self, value: object) -> ast.Constant:
-        stand_in = f"\0castwise {len(self.constants)}"
-        self.constants[stand_in] = value
-        return ast.Constant(stand_in)
+    @contextlib.contextmanager
+    def _setting(self, **state: Any) -> Iterator[None]:
+        outer = {name: getattr(self, name) for name in state}
+        vars(self).update(state)
+        yield
+        vars(self).update(outer)
 
-    def _syntax(self, node: Any, form: Any, name: str = "", **facts: Any) -> Syntax:
+    def _site(
+        self,
+        where: Any,
+        form: str,
+        node: Any = None,
+        function: str = "",
+        name: str = "",
+        in_place: bool = False,
+        computed: bool = False,
+    ) -> str:
+        """Describe a site as `Sites` reads it, and return its name. `node` yields its result."""
+        span = node and (node.lineno, node.col_offset, node.end_lineno, node.end_col_offset)
         modular = self._modular or self._mixes_bits
-        return Syntax(Place(self._filename, node.lineno), form, name, modular=modular, **facts)
+        updates = self._new_value is not None and (in_place or node is self._new_value)
+        facts = (name, in_place, modular, computed, self._destinations.get(node), updates)
+        self.sites.append((self._gates_around, where.lineno, function, span, form, *facts))
+        return f"s{len(self.sites) - 1}"
 
-    def _helper(self, function: Any, *args: ast.expr) -> ast.Call:
-        return _invoke(self._constant(function), "__call__", *args)
-
-    def _operation(self, node: ast.AST, about: Syntax, enter: str, *args: Any) -> ast.Call:
-        """Any of `args` that is not a piece of syntax is passed as a constant."""
-        pieces = [arg if isinstance(arg, ast.expr) else self._constant(arg) for arg in args]
-        entered = _invoke(self._constant(Site(about)), enter, *pieces)
-        return _at(ast.Call(entered, [], []), node)
+    def _gated(self, node: _Node, change: Callable[[_Node], Any] | None = None) -> Any:
+        """The node rewritten, and, where it may repeat, as it was written too."""
+        change = change or super().visit
+        if not (self._function or self._in_loop) or syntax.draws_a_warning(node):
+            return change(node)
+        plain, gate, sites = syntax.copy_of(node), self.gates, len(self.sites)
+        self.gates += 1
+        with self._setting(_gates_around=(*self._gates_around, gate)):
+            traced = change(node)
+        if len(self.sites) == sites:
+            self.gates = gate
+            return traced
+        if isinstance(node, ast.stmt):
+            return _at(ast.If(_is_plain(gate), [plain], [traced]), node)
+        return _at(ast.IfExp(_is_plain(gate), plain, traced), node)
 
     def _operator(self, node: ast.expr, symbol: ast.AST, *operands: ast.expr) -> ast.AST:
         if type(symbol) not in _OPERATORS or any(map(_is_text, operands)) or _is_literal(node):
             return self.generic_visit(node)
-        function = getattr(operator, f"__{_OPERATORS[type(symbol)]}__")
-        about = self._syntax(node, "operator")
-        return self._operation(node, about, "operate", function, *map(self.visit, operands))
+        site = self._site(node, "operator", node, _OPERATORS[type(symbol)])
+        return _operation(node, site, "operate", *map(self.visit, operands))
 
     def visit(self, node: ast.AST) -> Any:
         if isinstance(node, ast.stmt):
-            self._modular = not hasattr(node, "body") and syntax.is_modular(node)
-        return super().visit(node)
+            is_simple = not hasattr(node, "body") and not isinstance(node, ast.Match)
+            self._modular = is_simple and syntax.is_modular(node)
+            self._new_value = syntax.stored_over_its_input(node, self._in_loop)
+        return self._gated(node) if isinstance(node, _GATED) else super().visit(node)
 
     def generic_visit(self, node: _Node) -> _Node:
         kept = {name: getattr(node, name) for name in _LEFT_ALONE if hasattr(node, name)}
@@ -155,8 +174,7 @@ class _Rewriter(ast.NodeTransformer):
         self.generic_visit(node)
         if plain or not isinstance(node.ctx, ast.Load):
             return node
-        about = self._syntax(node, "read")
-        return self._operation(node, about, "read", node.value, node.slice)
+        return _operation(node, self._site(node, "read", node), "read", node.value, node.slice)
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         skipped = (
@@ -170,13 +188,11 @@ class _Rewriter(ast.NodeTransformer):
         if skipped:
             return node
         where = _position_of_name(node, node)
-        about = self._syntax(where, "attribute", node.attr)
-        return self._operation(
-            where, about, "operate", getattr, node.value, ast.Constant(node.attr)
-        )
+        site = self._site(where, "attribute", node, "getattr", node.attr)
+        return _operation(where, site, "operate", node.value, ast.Constant(node.attr))
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        if isinstance(node.func, ast.Attribute) and _is_text(node.func.value):
+        if isinstance(node.func, ast.Attribute) and _is_text(_root(node.func)):
             node.args = [self.visit(arg) for arg in node.args]  # A string's method, or our own.
             return node
         name, function, where = syntax.last_name(node), node.func, self._position_of_call(node)
@@ -201,21 +217,19 @@ class _Rewriter(ast.NodeTransformer):
             or (is_method and name.endswith("_") and not _is_private(name))
             or any(keyword.arg == "inplace" for keyword in node.keywords)
         )
-        fate = self._fates.get(node)
-        about = self._syntax(where, "call", name, in_place=in_place, computed=computed, fate=fate)
+        site = self._site(where, "call", node, "", name, in_place, computed)
         if not may_recurse:
-            return _at(self._traced_call(about, node.func, node), where)
+            return _at(_traced_call(site, node.func, node), where)
         # Only the run can tell `child.mean()` from `array.mean()`, inside a `mean` of the user's.
-        direct = ast.Call(self._helper(callees.take), node.args, node.keywords)
-        traced = self._traced_call(about, self._helper(callees.take), node)
-        return _at(ast.IfExp(self._helper(callees.keep, node.func), direct, traced), where)
+        direct = ast.Call(_helper("take"), node.args, node.keywords)
+        traced = _traced_call(site, _helper("take"), node)
+        return _at(ast.IfExp(_helper("keep", node.func), direct, traced), where)
 
-    def _traced_call(self, about: Syntax, function: ast.expr, node: ast.Call) -> ast.Call:
-        enter = ast.Attribute(self._constant(Site(about)), "call", ast.Load())
-        if syntax.unpacks(node):
-            named = self._helper(callees.named, enter, function)
-            return ast.Call(ast.Call(named, node.args, node.keywords), [], [])
-        return ast.Call(ast.Call(enter, [function, *node.args], node.keywords), [], [])
+    def visit_Lambda(self, node: ast.Lambda) -> ast.AST:
+        node.args = self.visit(node.args)
+        with self._setting(_in_loop=True):
+            node.body = self._gated(node.body)
+        return node
 
     def _position_of_call(self, node: ast.Call) -> ast.expr:
         function = node.func
@@ -232,74 +246,97 @@ class _Rewriter(ast.NodeTransformer):
         if len(node.targets) > 1:
             return node
         if isinstance(target, ast.Subscript):
-            how: tuple[Any, ...] = (operator.setitem, target.value, target.slice)
+            put, key = "setitem", target.slice
         elif isinstance(target, ast.Attribute) and target.attr == "data":
-            how = (setattr, target.value, ast.Constant("data"))
+            put, key = "setattr", ast.Constant("data")
         else:
             return node
-        about = self._syntax(target, "store", in_place=True)
-        return _at(ast.Expr(self._operation(target, about, "store", node.value, *how)), node)
+        site = self._site(target, "store", node, put, in_place=True)
+        return _at(ast.Expr(_operation(target, site, "store", node.value, target.value, key)), node)
 
     def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
         self.generic_visit(node)
-        target = node.target
-        function = getattr(operator, f"i{_OPERATORS[type(node.op)]}")
+        target, function = node.target, f"i{_OPERATORS[type(node.op)]}"
 
         def update(old: ast.expr) -> ast.expr:
-            about = self._syntax(node, "update", in_place=True)
-            return self._operation(node, about, "operate", function, old, node.value)
+            site = self._site(node, "update", node, function, in_place=True)
+            return _operation(node, site, "operate", old, node.value)
 
         if isinstance(target, ast.Name):
             return _at(
                 ast.Assign([target], update(_at(ast.Name(target.id, ast.Load()), target))), node
             )
         if isinstance(target, ast.Subscript):
-            get, put, key = operator.getitem, operator.setitem, target.slice
-            reading = self._syntax(target, "read")
+            put, key = "setitem", target.slice
+            reading = self._site(target, "read", None, "getitem")
         elif _is_private(target.attr):
             return node
         else:
-            get, put, key = getattr, setattr, ast.Constant(target.attr)  # type: ignore[assignment]
-            reading = self._syntax(target, "attribute", target.attr)
-        new = update(self._operation(target, reading, "hold", get, target.value, key))
-        about = self._syntax(target, "store", in_place=True)
-        return _at(ast.Expr(self._operation(target, about, "store_held", new, put)), node)
+            put, key = "setattr", ast.Constant(target.attr)
+            reading = self._site(target, "attribute", None, "getattr", target.attr)
+        new = update(_operation(target, reading, "hold", target.value, key))
+        site = self._site(target, "store", node, put, in_place=True)
+        return _at(ast.Expr(_operation(target, site, "store_held", new)), node)
 
-    # Loops
+    # Loops and branches
 
     def _bind(self, node: ast.For | ast.comprehension) -> ast.expr | None:
+        """Rewrite what is looped over, and return an expression that is true and binds an item."""
         if syntax.last_name(node.iter) == "range":
-            node.iter = self.visit(node.iter)
+            node.iter = self._gated(node.iter)
             return None
-        loop = self._constant(Loop(Place(self._filename, node.target.lineno))).value
-        node.iter = self.visit(self._offered(node.iter, loop))
+        gate, plain = self.gates, syntax.copy_of(node.iter)
+        self.gates += 1
+        with self._setting(_gates_around=(*self._gates_around, gate)):
+            loop = self._site(node.target, "loop")
+            node.iter = self.visit(self._offered(node.iter, loop))
+        if not syntax.draws_a_warning(plain):
+            node.iter = _at(ast.IfExp(_is_plain(gate), plain, node.iter), plain)
         names = [ast.Name(name, ast.Load()) for name in syntax.bound_names(node.target)]
-        return _at(_invoke(ast.Constant(loop), "bind", *names), node.target)
+        binding = ast.BoolOp(ast.Or(), [_is_plain(gate), _invoke(_member(loop), "bind", *names)])
+        return _at(binding, node.target)
 
-    def _offered(self, node: ast.expr, loop: Any) -> ast.expr:
+    def _offered(self, node: ast.expr, loop: str) -> ast.expr:
         if isinstance(node, ast.Call) and syntax.last_name(node) in _PASSES_ITEMS_ON:
             node.args = [self._offered(arg, loop) for arg in node.args]
         elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
             if syntax.last_name(node) in ("iterrows", "itertuples", "groupby", "items"):
                 node.func.value = self._offered(node.func.value, loop)
         elif not isinstance(node, ast.Starred):
-            return _at(_invoke(ast.Constant(loop), "offer", node), node)
+            return _at(_invoke(_member(loop), "offer", node), node)
         return node
 
     def visit_For(self, node: ast.For) -> ast.AST:
         bind = self._bind(node)
-        node.body = [self.visit(statement) for statement in node.body]
-        node.orelse = [self.visit(statement) for statement in node.orelse]
+        with self._setting(_in_loop=True):
+            self._visit_blocks(node)
         if bind:
-            node.body.insert(0, _at(ast.Expr(bind), node.target))
+            node.body.insert(0, _at(ast.If(bind, [ast.Pass()], []), node.target))
         return node
 
-    def visit_comprehension(self, node: ast.comprehension) -> ast.AST:
-        bind = self._bind(node)
-        node.ifs = [self.visit(condition) for condition in node.ifs]
-        if bind:
-            node.ifs.insert(0, _at(ast.UnaryOp(ast.Not(), bind), node.target))
+    def visit_If(self, node: ast.If | ast.While) -> ast.AST:
+        node.test = self._gated(node.test)
+        return self._visit_blocks(node)
+
+    def visit_While(self, node: ast.While) -> ast.AST:
+        with self._setting(_in_loop=True):
+            return self.visit_If(node)
+
+    def _visit_blocks(self, node: ast.For | ast.If | ast.While) -> ast.AST:
+        node.body = [self.visit(statement) for statement in node.body]
+        node.orelse = [self.visit(statement) for statement in node.orelse]
         return node
+
+    def _visit_comprehension(self, node: Any) -> Any:
+        with self._setting(_in_loop=True):
+            for loop in node.generators:
+                bind = self._bind(loop)
+                loop.ifs = [*filter(None, [bind]), *map(self._gated, loop.ifs)]
+            for part in ("key", "value") if isinstance(node, ast.DictComp) else ("elt",):
+                setattr(node, part, self._gated(getattr(node, part)))
+        return node
+
+    visit_ListComp = visit_SetComp = visit_DictComp = visit_GeneratorExp = _visit_comprehension
 
     # Guards: an exception is looked at before it leaves a function, or can be caught.
 
@@ -307,10 +344,10 @@ class _Rewriter(ast.NodeTransformer):
         self.generic_visit(node)
         start = int(isinstance(node.body[0], ast.Expr) and _is_text(node.body[0].value))
         if body := node.body[start:]:
-            notice = ast.Expr(self._helper(unwinding))
+            notice = ast.Expr(_helper("unwinding"))
             handlers = [
                 # With the stack full, a call would raise a second one.
-                ast.ExceptHandler(self._constant(RecursionError), None, [ast.Raise()]),
+                ast.ExceptHandler(_member("RecursionError"), None, [ast.Raise()]),
                 ast.ExceptHandler(None, None, [notice, ast.Raise()]),
             ]
             node.body[start:] = [_at(ast.Try(body, handlers, [], []), body[0])]
@@ -320,10 +357,9 @@ class _Rewriter(ast.NodeTransformer):
 
     def _visit_function(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> ast.AST:
         if node.name not in self._compiled:
-            outer = self._function, self._mixes_bits
-            self._function, self._mixes_bits = node.name, syntax.mixes_bits(node)
-            self._guard(node)
-            self._function, self._mixes_bits = outer
+            mixes_bits = syntax.mixes_bits(node)
+            with self._setting(_function=node.name, _mixes_bits=mixes_bits, _in_loop=False):
+                self._guard(node)
         return node
 
     visit_FunctionDef = visit_AsyncFunctionDef = _visit_function
@@ -332,9 +368,20 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
 
+def _traced_call(site: str, function: ast.expr, node: ast.Call) -> ast.Call:
+    enter = ast.Attribute(_member(site), "call", ast.Load())
+    if syntax.unpacks(node):
+        return ast.Call(ast.Call(_helper("named", enter, function), node.args, node.keywords), [], [])
+    return ast.Call(ast.Call(enter, [function, *node.args], node.keywords), [], [])
+
+
 def _is_text(node: ast.expr) -> bool:
     constant = isinstance(node, ast.Constant) and isinstance(node.value, str | bytes)
     return constant or isinstance(node, ast.JoinedStr)
+
+
+def _root(node: ast.Attribute) -> ast.expr:
+    return _root(node.value) if isinstance(node.value, ast.Attribute) else node.value
 
 
 def _is_literal(node: ast.expr) -> bool:

@@ -10,7 +10,7 @@ from importlib.machinery import SourceFileLoader
 from types import CodeType, ModuleType
 
 from castwise._explain.running.importer import compile_source
-from castwise._explain.running.sites import unwinding
+from castwise._explain.running.unwinding import unwinding
 from castwise._explain.user_code import hide_frames
 
 

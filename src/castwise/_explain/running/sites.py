@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from functools import partial
 from itertools import starmap
 from operator import getitem
@@ -10,8 +9,6 @@ from sys import _getframe
 from types import MethodDescriptorType
 from typing import Any
 
-from castwise._explain.errors.failure import explain
-from castwise._explain.findings import Place
 from castwise._explain.following import flow, ledger
 from castwise._explain.following.calls import (
     MAYBE_CASTS,
@@ -24,9 +21,10 @@ from castwise._explain.following.calls import (
 from castwise._explain.following.ledger import entries, record
 from castwise._explain.following.traces import Trace
 from castwise._explain.following.values import KINDS, PLAIN_TYPES
+from castwise._explain.running.gates import Gates, trace_all_again
 from castwise._explain.silent import checks
 from castwise._explain.silent.reading import torch_is_recording
-from castwise._explain.user_code import traced_files, tracer_fault
+from castwise._explain.user_code import tracer_fault
 
 _NO_KEYWORDS: dict[str, Any] = {}
 _HAS_NDIM = frozenset({"tensor", "array", "scalar"})
@@ -39,8 +37,8 @@ _plain_arrays: set[type] = set()
 
 # By the id of a frame, which is in at most one operation at a time: the arguments are all
 # evaluated before it starts. So threads and generators need no care.
-_running: dict[int, tuple[Site, Any, tuple[Any, ...], dict[str, Any], Any, Any]] = {}
-_held: dict[int, tuple[Any, Any]] = {}
+running: dict[int, tuple[Site, Any, tuple[Any, ...], dict[str, Any], Any, Any]] = {}
+held: dict[int, tuple[Any, Any]] = {}
 
 
 class Backoff:
@@ -75,18 +73,17 @@ class Site:
     makes few.
     """
 
-    __slots__ = ("_backoff", "_decisions", "_may_retrace", "_rows", "syntax")
-
-    def __init__(self, syntax: Syntax) -> None:
+    def __init__(self, syntax: Syntax, function: Any, gates: Gates, around: tuple[int, ...]) -> None:
+        """`function` does what an operator, a subscript or a store does. A call brings its own."""
         self.syntax = syntax
+        self._function = function
+        self._keep_traced = partial(gates.keep_traced, around)
+        self._without_arrays = Backoff(8)
         self._may_retrace = syntax.in_place or syntax.name in MAYBE_CASTS
         self._decisions: dict[tuple[Any, ...], _Decision] = {}
         self._rows: dict[Trace, Trace] = {}
         counts = syntax.form == "update"
         self._backoff = Backoff(checks.EAGER_WHEN_COUNTING if counts else checks.EAGER_WHEN_RISKY)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Site, (self.syntax,)  # For libraries that pickle functions by their code.
 
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         owner = function.__self__ if type(function) in METHOD_TYPES else function
@@ -105,11 +102,11 @@ class Site:
         before = self._prepare(owner) if self.syntax.in_place else None
         return self._start(function, args, kwargs, before, given)
 
-    def operate(self, function: Any, *args: Any) -> Any:
+    def operate(self, *args: Any) -> Any:
         if type(args[0]) in _BUILT_IN and type(args[-1]) in _BUILT_IN:
-            return partial(function, *args)
+            return partial(self._function, *args)
         before = self._prepare(args[0]) if self.syntax.in_place else None
-        return self._start(function, args, _NO_KEYWORDS, before, args)
+        return self._start(self._function, args, _NO_KEYWORDS, before, args)
 
     def read(self, owner: Any, key: Any) -> Any:
         if type(owner) in _BUILT_IN and not _holds_untraced_array(owner, key):
@@ -125,24 +122,24 @@ class Site:
             return [row].pop
         return self._start(getitem, (owner, key), _NO_KEYWORDS, None, (owner, key))
 
-    def store(self, value: Any, put: Any, owner: Any, key: Any) -> Any:
+    def store(self, value: Any, owner: Any, key: Any) -> Any:
         args = (owner, key, value)
         if type(owner) in _BUILT_IN:
-            return partial(put, *args)
-        return self._start(put, args, _NO_KEYWORDS, None, args)
+            return partial(self._function, *args)
+        return self._start(self._function, args, _NO_KEYWORDS, None, args)
 
-    def hold(self, get: Any, owner: Any, key: Any) -> Any:
+    def hold(self, owner: Any, key: Any) -> Any:
         """Read the target of `owner[key] += ...`, keeping both for `store_held`."""
-        _held[id(_getframe(1))] = args = (owner, key)
+        held[id(_getframe(1))] = args = (owner, key)
         if type(owner) in _BUILT_IN:
-            return partial(get, *args)
-        return self._start(get, args, _NO_KEYWORDS, None, args)
+            return partial(self._function, *args)
+        return self._start(self._function, args, _NO_KEYWORDS, None, args)
 
-    def store_held(self, value: Any, put: Any) -> Any:
-        args = (*_held.pop(id(_getframe(1))), value)
+    def store_held(self, value: Any) -> Any:
+        args = (*held.pop(id(_getframe(1))), value)
         if type(args[0]) in _BUILT_IN:
-            return partial(put, *args)
-        return self._start(put, args, _NO_KEYWORDS, None, args)
+            return partial(self._function, *args)
+        return self._start(self._function, args, _NO_KEYWORDS, None, args)
 
     def _prepare(self, subject: Any) -> Any:
         """Before an in-place operation: a copy of what it will overwrite, if a check needs one."""
@@ -158,13 +155,13 @@ class Site:
     def _start(self, function: Any, args: Any, kwargs: Any, before: Any, given: Any) -> Any:
         """The operation, and then `_finish` with its result."""
         frame = id(_getframe(2))
-        _running[frame] = (self, function, args, kwargs, before, given)
+        running[frame] = (self, function, args, kwargs, before, given)
         run = starmap(partial(function, **kwargs) if kwargs else function, (args,))
         return map(self._finish, run, (frame,)).__next__
 
     def _finish(self, result: Any, frame: int) -> Any:
         try:
-            _, function, args, kwargs, before, given = _running.pop(frame)
+            _, function, args, kwargs, before, given = running.pop(frame)
             subject = result
             if result is None and self.syntax.in_place:
                 subject = _changed_by(function, args)
@@ -197,11 +194,15 @@ class Site:
     def _follow_other(self, function: Any, args: Any, kwargs: Any, subject: Any) -> None:
         """A result that is no array: a container, a frame, an image, a layer."""
         kind = KINDS[type(subject)]
-        if kind == "container":
-            if type(subject) is list and subject and type(subject[0]) in PLAIN_TYPES:
-                return
-        elif kind in ("object", "accessor") and self.syntax.form == "attribute":
+        if kind in ("object", "accessor") and self.syntax.form == "attribute":
             return
+        if kind in ("container", "object") and not self._without_arrays.due():
+            return
+        if kind == "container" and not any(operands_in(subject, 0, widest=64)):
+            return
+        if kind != "object":
+            self._keep_traced()
+            self._without_arrays.next = 0
         if torch_is_recording():
             return
         call = Call(self.syntax, function, args, kwargs)
@@ -213,6 +214,9 @@ class Site:
                 checks.check(call, output.value)
 
     def _decide(self, key: tuple[Any, ...], call: Call, subject: Any) -> None:
+        if not self._decisions:
+            self._keep_traced()
+            trace_all_again()
         if torch_is_recording():
             return
         flow.follow(call, subject)
@@ -269,23 +273,3 @@ def _stand_in(value: Any) -> object:
     if (cls is list or cls is tuple) and value:
         return ledger.recorded(value[0]), ledger.recorded(value[-1]), id(type(value[0]))
     return ledger.trace_of(value) if kind in _HAS_NDIM else id(cls)
-
-
-def unwinding(error: BaseException | None = None) -> None:
-    """Explain an exception while its operands are at hand, and then let go of them."""
-    try:
-        error = error or sys.exception()
-        entry, failed = error.__traceback__ if error else None, None
-        while entry:
-            _held.pop(id(entry.tb_frame), None)
-            running = _running.pop(id(entry.tb_frame), None)
-            place = Place(entry.tb_frame.f_code.co_filename, entry.tb_lineno)
-            if running and running[0].syntax.place == place:
-                failed = (Call(running[0].syntax, *running[1:5]), entry.tb_next)
-            elif place.file in traced_files:  # Explained further in, or raised by the user.
-                failed = None
-            entry = entry.tb_next
-        if error and failed:
-            explain(error, *failed)
-    except Exception:
-        tracer_fault()

@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Iterator
+from typing import Any
 
 _SHIFTS = (ast.LShift, ast.RShift)
-_MODULAR_WORDS = re.compile(
-    r"(?<![a-z])(hash\w*|checksum|crc\d*|digest|hue|lcg|fnv\w*|xorshift|wrap|wrapping|modular)"
-    r"(?![a-z])",
-    re.IGNORECASE,
-)
+_STORABLE = (ast.Name, ast.Attribute, ast.Subscript)
 _COMPILERS = frozenset(
     {"jit", "njit", "vectorize", "guvectorize", "cfunc", "stencil", "prim_func", "kernel"}
 )
@@ -75,14 +71,10 @@ def unpacks(call: ast.Call) -> bool:
     return starred or any(keyword.arg is None for keyword in call.keywords)
 
 
-def _is_modular_name(name: str) -> bool:
-    return bool(_MODULAR_WORDS.search(name.replace("_", " ")))
-
-
 def mixes_bits(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
-    """Whether a function is a hash or the like, in which integers are meant to wrap."""
+    """Whether a function both shifts and XORs, as a hash does, in which integers must wrap."""
     used = {type(node) for node in ast.walk(function)}
-    return _is_modular_name(function.name) or bool(ast.BitXor in used and used & set(_SHIFTS))
+    return bool(ast.BitXor in used and used & set(_SHIFTS))
 
 
 def is_modular(statement: ast.stmt) -> bool:
@@ -106,7 +98,7 @@ def _hints_at_wrapping(node: ast.AST) -> bool:
         test = {ast.dump(part) for part in ast.walk(node.args[0])}
         sums = [ast.dump(branch) for branch in node.args[1:] if isinstance(branch, ast.BinOp)]
         return bool(sums) and test.isdisjoint(sums)
-    return _is_modular_name(last_name(node))
+    return False
 
 
 def is_computed(node: ast.expr) -> bool:
@@ -125,3 +117,46 @@ def bound_names(target: ast.expr) -> Iterator[str]:
     for node in ast.walk(target):
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
             yield node.id
+
+
+def stored_over_its_input(statement: ast.stmt, in_loop: bool) -> ast.expr | None:
+    """The new value in `a = f(a)` or `a.copy_(f(a))`. A local name counts only in a loop."""
+    value = getattr(statement, "value", None)
+    if isinstance(statement, ast.Assign):
+        target = statement.targets[0]
+        if isinstance(target, ast.Name) and not in_loop:
+            return None
+    elif isinstance(value, ast.Call) and last_name(value) == "copy_" and value.args:
+        target, value = getattr(value.func, "value", value.func), value.args[0]
+    else:
+        return None
+    name = ast.unparse(target).removesuffix(".data")
+    alike = (part for part in ast.walk(value) if type(part) in _STORABLE) if value else ()
+    return value if any(ast.unparse(part) == name for part in alike) else None
+
+
+def draws_a_warning(node: ast.AST) -> bool:
+    """Whether the compiler may object to `x is 1` here, which it must not do twice."""
+    return any(
+        any(isinstance(symbol, ast.Is | ast.IsNot) for symbol in part.ops)
+        and any(map(_has_no_identity, (part.left, *part.comparators)))
+        for part in ast.walk(node)
+        if isinstance(part, ast.Compare)
+    )
+
+
+def _has_no_identity(node: ast.expr) -> bool:
+    if isinstance(node, ast.Constant):
+        return type(node.value) not in (bool, type(None), type(...))
+    return isinstance(node, ast.Tuple | ast.UnaryOp | ast.BinOp)
+
+
+def copy_of(node: Any) -> Any:
+    """Several times quicker than `deepcopy`."""
+    if type(node) is list:
+        return [copy_of(part) for part in node]
+    if not isinstance(node, ast.AST) or not node._fields:
+        return node
+    twin = type(node).__new__(type(node))
+    vars(twin).update({name: copy_of(part) for name, part in vars(node).items()})
+    return twin

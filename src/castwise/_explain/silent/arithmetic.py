@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from castwise._explain.findings import Step
+from castwise._explain.findings import Row
 from castwise._explain.following.calls import Call
 from castwise._explain.following.values import KINDS, dtype_of, is_integer, shape_of
 from castwise._explain.journal import journal
@@ -60,10 +60,10 @@ def check_integers(call: Call, result: Any) -> bool:
         finding = damaged(harm, dtype, call.place)
         fix = f"convert an operand to {harm.wanted} before this operation."
         typed = next((o.trace for o in call.operands if o.trace and o.dtype == dtype), None)
-        steps = finding.steps
+        rows = finding.rows
         if typed and typed.birth.place != call.place:
-            steps = (*steps, Step("from", typed.birth.place, typed.birth.why))
-        journal.report(call.place, finding._replace(fix=fix, steps=steps))
+            rows = (*rows, Row("from", typed.birth.place, typed.birth.why))
+        journal.report(call.place, finding._replace(fix=fix, rows=rows))
     return True
 
 

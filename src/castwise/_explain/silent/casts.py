@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from castwise._explain.findings import Finding, Place, Step
+from castwise._explain.findings import Finding, Place, Row
 from castwise._explain.fixes import cure
 from castwise._explain.following import ledger, tables
 from castwise._explain.following.calls import MAYBE_CASTS, Call, operands_in
-from castwise._explain.following.traces import Doubt
+from castwise._explain.following.traces import Pending
 from castwise._explain.following.values import KINDS, dtype_of, is_float, is_integer, leaves
 from castwise._explain.journal import journal
 from castwise._explain.silent.damage import Damage, damage, show
 from castwise._explain.silent.reading import numbers
-from castwise._explain.silent.reports import cast_doubt, confirm, ending, silent
+from castwise._explain.silent.reports import defer, confirm, ending, silent
 
 _CONVERTERS = frozenset(
     {"tensor", "as_tensor", "array", "asarray", "asanyarray", "ascontiguousarray", "fromiter"}
@@ -47,8 +47,8 @@ _rounded_lately: dict[Place, collections.deque[Any]] = {}
 def damaged(harm: Damage, dtype: str, place: Place, example: bool = True) -> Finding:
     headline, fix = (text.format(dtype=dtype, wanted=harm.wanted) for text in _WORDING[harm.fault])
     message = f"{headline} at {place}" + (f": {harm.example}." if example else ".")
-    steps = (Step("damaged", place),)
-    return silent(harm.fault, message, f"{fix}.", steps, dtype, harm.wanted)
+    rows = (Row("damaged", place),)
+    return silent(harm.fault, message, f"{fix}.", rows, dtype, harm.wanted)
 
 
 def check_cast(call: Call, result: Any) -> bool:
@@ -97,14 +97,14 @@ def _judge(call: Call, source: Any, result: Any, dtype: str) -> bool:
             return not (is_integer(given) and dtype == "int64")
         return values is not None and bool(np.abs(values).max() > 1 << 11)
     if harm.fault == "rounding":
-        _doubt(call, result, harm, dtype, "cast to integer")
+        _pending(call, result, harm, dtype, "cast to integer")
     elif harm.fault == "truncation":
         # Bins are made by a method such as `.long()`, and are not negative.
         features = dtype in ("int32", "int64") and (
             call.name not in MAYBE_CASTS or values.min() < 0
         )
         if not call.syntax.computed:
-            _doubt(call, result, harm, dtype, "regression target", *["layer"] * bool(features))
+            _pending(call, result, harm, dtype, "regression target", *["layer"] * bool(features))
     elif harm.fault == "collapse":
         journal.report(call.place, _blame_scaling(source, damaged(harm, dtype, call.place)))
     elif not _is_meant(call, harm, values, dtype):
@@ -113,16 +113,16 @@ def _judge(call: Call, source: Any, result: Any, dtype: str) -> bool:
 
 
 def _is_meant(call: Call, harm: Damage, values: Any, dtype: str) -> bool:
-    fate = call.syntax.fate
+    destination = call.syntax.destination
     if harm.fault == "wrap-around":
         same_bits = values.dtype.name.removeprefix("u") == dtype.removeprefix("u")
-        is_seed = fate == "seed" and np.iinfo(dtype).bits >= 32
-        return call.syntax.modular or is_seed or (fate == "bytes" and same_bits)
+        is_seed = destination == "seed" and np.iinfo(dtype).bits >= 32
+        return call.syntax.modular or is_seed or (destination in ("bytes", "bits") and same_bits)
     if harm.fault != "overflow":
         return False
     if is_integer(dtype):  # From NaN or inf, which no clamp can tell from a number afterwards.
-        return fate == "chosen"
-    return fate == "bounded" or _is_additive_mask(values)
+        return destination == "chosen"
+    return destination == "bounded" or _is_additive_mask(values)
 
 
 def _is_additive_mask(values: Any) -> bool:
@@ -131,9 +131,9 @@ def _is_additive_mask(values: Any) -> bool:
     return bool(len(levels) == 2 and levels[1] == 0 and (values == 0).any(axis=-1).all())
 
 
-def _doubt(call: Call, result: Any, harm: Damage, dtype: str, *until: Any) -> None:
+def _pending(call: Call, result: Any, harm: Damage, dtype: str, *until: Any) -> None:
     # Without the example, since traces are shared and must not be many.
-    cast_doubt(result, Doubt("values", until, damaged(harm, dtype, call.place, example=False)))
+    defer(result, Pending("values", until, damaged(harm, dtype, call.place, example=False)))
 
 
 def _pooled(place: Place, harm: Damage | None, values: Any, dtype: str) -> Damage | None:
@@ -150,8 +150,8 @@ def _blame_scaling(source: Any, finding: Finding) -> Finding:
     if trace is None or trace.birth.how != "transformed":
         return finding
     fix = f"a mask must not be scaled like an image: use torch.as_tensor at {trace.birth.place}."
-    steps = ending(trace.steps, finding.steps[0])
-    return finding._replace(steps=steps, fix=fix, found=trace.dtype, wanted=finding.found)
+    rows = ending(trace.rows, finding.rows[0])
+    return finding._replace(rows=rows, fix=fix, found=trace.dtype, wanted=finding.found)
 
 
 def check_range(call: Call, result: Any) -> bool:
@@ -186,13 +186,13 @@ def check_store(call: Call, result: Any) -> bool:
     if harm is None or (harm.fault == "wrap-around" and call.syntax.modular):
         return is_integer(dtype) or dtype == "float16"
     if harm.fault == "rounding":
-        _doubt(call, result, harm, dtype, "cast to integer")
+        _pending(call, result, harm, dtype, "cast to integer")
         return True
     if harm.fault == "truncation" and dtype in ("uint8", "uint16") and np.abs(values).max() > 1:
         return True  # Pixels are blended and stored back all the time.
     finding, trace = damaged(harm, dtype, call.place), ledger.trace_of(result)
     if trace and trace.birth.how == "allocated":
-        steps = (trace.steps[0], *(s for s in finding.steps if s.place != trace.birth.place))
-        finding = finding._replace(steps=steps, fix=f"{cure(trace, harm.wanted)}.")
+        rows = (trace.rows[0], *(s for s in finding.rows if s.place != trace.birth.place))
+        finding = finding._replace(rows=rows, fix=f"{cure(trace, harm.wanted)}.")
     journal.report(call.place, finding)
     return True

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from castwise._explain.findings import Step
+from castwise._explain.findings import Row
 from castwise._explain.following.calls import Call
 from castwise._explain.following.pipelines import steps_of
 from castwise._explain.following.values import KINDS, dtype_of
@@ -60,6 +60,6 @@ def _normalises_unit_range(steps: list[Any]) -> bool:
 
 def _report_scaling(call: Call, message: str) -> None:
     source = call.operands[0]
-    steps = ending(source.trace.steps if source.trace else (), Step("damaged", call.place))
+    steps = ending(source.trace.rows if source.trace else (), Row("damaged", call.place))
     fix = "keep the image uint8 until the transform, or scale it yourself."
     journal.report(call.place, silent("scaling", message, fix, steps, source.dtype, "uint8"))

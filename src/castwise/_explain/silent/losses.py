@@ -6,15 +6,15 @@ import sys
 from typing import Any
 
 from castwise._explain.errors import backward
-from castwise._explain.errors.scenes import loss_operands, loss_row
-from castwise._explain.findings import Finding, Step
+from castwise._explain.errors.failed_calls import loss_operands, loss_row
+from castwise._explain.findings import Finding, Row
 from castwise._explain.fixes import fix_for
 from castwise._explain.following.calls import Call, Operand
-from castwise._explain.following.traces import Doubt
+from castwise._explain.following.traces import Pending
 from castwise._explain.following.values import KINDS, dtype_of, is_float
 from castwise._explain.journal import journal
 from castwise._explain.silent.arithmetic import plain_name
-from castwise._explain.silent.reports import cast_doubt, confirm, ending, silent
+from castwise._explain.silent.reports import defer, confirm, ending, silent
 from castwise._explain.silent.shapes import broadcast, crosses
 
 _SCALINGS = frozenset({"mul", "multiply", "truediv", "div", "divide"})
@@ -40,9 +40,9 @@ def check_loss(call: Call, result: Any) -> bool:
         result.grad_fn.register_prehook(lambda _: journal.report(place, finding))
     elif row.meaning == "signs" and target.dtype == "uint8":
         message = f"{call.title} ({call.place}) negates its target, which wraps around in uint8."
-        steps = ending(target.trace.steps if target.trace else (), Step("used", call.place))
+        rows = ending(target.trace.rows if target.trace else (), Row("used", call.place))
         fix = fix_for(target.trace, "float32", "target")
-        journal.report(call.place, silent("wrap-around", message, fix, steps, "uint8", "float32"))
+        journal.report(call.place, silent("wrap-around", message, fix, rows, "uint8", "float32"))
     return True
 
 
@@ -59,7 +59,7 @@ def check_promotion(call: Call, result: Any) -> bool:
         learner = next((o for o in call.operands if o.learns and o.dtype != "float64"), None)
         if learner and doubles and all(_is_accidental(o) and not o.learns for o in doubles):
             finding = _promotion(call, "The loss", doubles[0], learner)
-            cast_doubt(result, Doubt("dtype", ("backward",), finding))
+            defer(result, Pending("dtype", ("backward",), finding))
     return False
 
 
@@ -83,6 +83,6 @@ def _promotion(call: Call, what: str, double: Operand, learner: Operand) -> Find
         f"{what} ({call.place}) is worked out in float64, which is slow and which some devices "
         f"lack, because a float64 operand meets the model's {learner.dtype}."
     )
-    steps = ending(double.trace.steps if double.trace else (), Step("used", call.place))
+    rows = ending(double.trace.rows if double.trace else (), Row("used", call.place))
     fix = fix_for(double.trace, "float32", "target")
-    return silent("promotion", message, fix, steps, "float64", "float32")
+    return silent("promotion", message, fix, rows, "float64", "float32")

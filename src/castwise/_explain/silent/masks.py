@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from castwise._explain.findings import Step
+from castwise._explain.findings import Row
 from castwise._explain.fixes import fix_for
 from castwise._explain.following.calls import Call, Operand
 from castwise._explain.following.values import is_float, is_integer
@@ -20,8 +20,8 @@ _ADDITIVE_MASKS = frozenset(
 
 def _report(call: Call, mask: Operand, effect: str) -> None:
     message = f"A mask of zeros and ones is {mask.dtype}, so {effect}."
-    steps = ending(mask.trace.steps if mask.trace else (), Step("used", call.place))
-    finding = silent("mask", message, fix_for(mask.trace, "bool"), steps, mask.dtype, "bool")
+    rows = ending(mask.trace.rows if mask.trace else (), Row("used", call.place))
+    finding = silent("mask", message, fix_for(mask.trace, "bool"), rows, mask.dtype, "bool")
     journal.report(call.place, finding)
 
 

@@ -1,13 +1,13 @@
-"""What the checks share: making a finding, and raising or confirming a doubt."""
+"""What the checks share: making a finding, and deferring or confirming one."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from castwise._explain.findings import Finding, Place, Step
+from castwise._explain.findings import Finding, Place, Row
 from castwise._explain.following import ledger
 from castwise._explain.following.calls import Operand
-from castwise._explain.following.traces import Doubt, Use
+from castwise._explain.following.traces import Pending, Use
 from castwise._explain.journal import journal
 
 
@@ -15,28 +15,28 @@ def silent(
     fault: str,
     message: str,
     fix: str,
-    steps: tuple[Step, ...],
+    rows: tuple[Row, ...],
     found: str | None = None,
     wanted: str | None = None,
 ) -> Finding:
-    return Finding("silent", fault, message, fix, steps, found, wanted)
+    return Finding("silent", fault, message, fix, rows, found, wanted)
 
 
-def ending(steps: tuple[Step, ...], last: Step) -> tuple[Step, ...]:
-    """`steps`, ending in `last`, which takes the place of a mere passing on that line."""
-    return (*(s for s in steps if s.verb != "passed" or s.place != last.place), last)
+def ending(rows: tuple[Row, ...], last: Row) -> tuple[Row, ...]:
+    """`rows`, ending in `last`, which takes the place of a mere passing on that line."""
+    return (*(s for s in rows if s.verb != "passed" or s.place != last.place), last)
 
 
-def cast_doubt(value: Any, doubt: Doubt) -> None:
+def defer(value: Any, pending: Pending) -> None:
     if trace := ledger.trace_of(value):
-        ledger.record(value, trace.with_doubt(doubt))
+        ledger.record(value, trace.with_pending(pending))
 
 
 def confirm(operand: Operand, use: Use, place: Place) -> None:
-    """Report the doubt about an operand if this is the use that it was waiting for."""
-    doubt = operand.trace.doubt if operand.trace else None
-    if doubt and use in doubt.until:
-        steps = doubt.finding.steps
-        if all(step.place != place for step in steps):
-            steps = (*steps, Step("used", place))
-        journal.report(steps[0].place, doubt.finding._replace(steps=steps))
+    """Report an operand's pending finding if this is the use that it was waiting for."""
+    pending = operand.trace.pending if operand.trace else None
+    if pending and use in pending.until:
+        rows = pending.finding.rows
+        if all(row.place != place for row in rows):
+            rows = (*rows, Row("used", place))
+        journal.report(rows[0].place, pending.finding._replace(rows=rows))

@@ -7,11 +7,11 @@ from typing import Any
 from castwise._explain.findings import Finding
 from castwise._explain.fixes import cure
 from castwise._explain.following.batches import field_name, sample_trace
-from castwise._explain.following.traces import Doubt
+from castwise._explain.following.traces import Pending
 from castwise._explain.following.values import KINDS, Path, dtype_of, is_float, is_integer
 from castwise._explain.journal import journal
 from castwise._explain.silent.reading import numbers
-from castwise._explain.silent.reports import cast_doubt, silent
+from castwise._explain.silent.reports import defer, silent
 
 
 def odd_one_out(dtypes: list[str]) -> tuple[str, str]:
@@ -29,7 +29,7 @@ def mixed_field(dataset: Any, path: Path, examples: dict[str, Any]) -> Finding:
         "of a batch depends on which are in it, and on their order."
     )
     fix = f"{cure(trace, wanted)}, or use castwise.DataLoader."
-    return silent("mixed samples", message, fix, trace.steps if trace else (), found, wanted)
+    return silent("mixed samples", message, fix, trace.rows if trace else (), found, wanted)
 
 
 def check_field(dataset: Any, path: Path, examples: dict[str, Any], field: Any) -> None:
@@ -47,4 +47,4 @@ def check_field(dataset: Any, path: Path, examples: dict[str, Any], field: Any) 
         message = f"{finding.message} Here {harm.example}."
         journal.report(finding.origin, finding._replace(message=message))
     else:
-        cast_doubt(field, Doubt("dtype", ("model",), finding))
+        defer(field, Pending("dtype", ("model",), finding))

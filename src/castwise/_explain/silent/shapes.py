@@ -6,13 +6,13 @@ import itertools
 from typing import Any
 
 from castwise._explain.errors.wording import operator_title
-from castwise._explain.findings import Finding, Place, Step
+from castwise._explain.findings import Finding, Place, Row
 from castwise._explain.following.calls import Call, Operand
-from castwise._explain.following.traces import Doubt
+from castwise._explain.following.traces import Pending
 from castwise._explain.following.values import is_a
 from castwise._explain.journal import journal
 from castwise._explain.silent.arithmetic import plain_name
-from castwise._explain.silent.reports import cast_doubt, ending, silent
+from castwise._explain.silent.reports import defer, ending, silent
 
 _PAIRING = frozenset({"sub", "subtract", "add", "mul", "eq", "ne"})
 
@@ -26,16 +26,16 @@ def crosses(one: Operand, other: Operand) -> bool:
 
 
 def broadcast(call: Call, what: str, culprit: Operand, other: Operand) -> Finding:
-    steps: tuple[Step, ...] = ()
+    rows: tuple[Row, ...] = ()
     if trace := culprit.trace:
-        shaped = Step("shaped", trace.axes.place, f"arrives as {culprit.shape}")
-        steps = (shaped, *(step for step in trace.trail if step.verb == "batched"))
+        shaped = Row("shaped", trace.axes.place, f"arrives as {culprit.shape}")
+        rows = (shaped, *(row for row in trace.trail if row.verb == "batched"))
     message = (
         f"{what} ({call.place}) broadcasts {culprit.shape} against "
         f"{other.shape}, and so pairs every row with every other."
     )
     fix = "give both one shape, as with target.reshape(prediction.shape)."
-    return silent("broadcast", message, fix, ending(steps, Step("used", call.place)))
+    return silent("broadcast", message, fix, ending(rows, Row("used", call.place)))
 
 
 def check_broadcast(call: Call, result: Any) -> bool:
@@ -54,7 +54,7 @@ def check_broadcast(call: Call, result: Any) -> bool:
         if compares or _batched_at(flat) or (plain_name(call) == "add" and flat.kind == "array"):
             journal.report(call.place, finding)
         else:
-            cast_doubt(result, Doubt("dtype", ("regression target",), finding))
+            defer(result, Pending("dtype", ("regression target",), finding))
     return True
 
 
@@ -83,4 +83,4 @@ def _is_pairwise(flat: Operand, column: Operand) -> bool:
 def _batched_at(operand: Operand) -> list[Place]:
     """The lines from the loader onwards, or none if the value has not come through one."""
     trail = operand.trace.trail if operand.trace else ()
-    return [step.place for step in itertools.dropwhile(lambda s: s.verb != "batched", trail)]
+    return [row.place for row in itertools.dropwhile(lambda s: s.verb != "batched", trail)]

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from castwise._dtypes import dtype as exact_dtype
-from castwise._explain.errors.scenes import Scene, loss_operands
+from castwise._explain.errors.failed_calls import FailedCall, loss_operands
 from castwise._explain.following import tables
 from castwise._explain.following.calls import Operand
 from castwise._explain.following.traces import born
@@ -66,10 +66,10 @@ def is_about_types(message: str) -> bool:
     return bool(about) and not _ABOUT_THE_CALL.search(message)
 
 
-def judge(scene: Scene, message: str) -> Verdict | None:
-    rules: tuple[Callable[[Scene, str], Verdict | None], ...]
+def judge(failed: FailedCall, message: str) -> Verdict | None:
+    rules: tuple[Callable[[FailedCall, str], Verdict | None], ...]
     rules = (_not_numbers, _loss, _index, _mask, _mixed, _unsupported)
-    return next((verdict for rule in rules if (verdict := rule(scene, message))), None)
+    return next((verdict for rule in rules if (verdict := rule(failed, message))), None)
 
 
 def _named_in(message: str) -> set[str]:
@@ -90,10 +90,10 @@ def is_number(dtype: str) -> bool:
     return is_float(dtype) or is_integer(dtype) or dtype.startswith(("bool", "complex"))
 
 
-def _not_numbers(scene: Scene, message: str) -> Verdict | None:
+def _not_numbers(failed: FailedCall, message: str) -> Verdict | None:
     if not _NOT_NUMBERS.search(message):
         return None
-    for operand in scene.operands:
+    for operand in failed.operands:
         if operand.dtype == "frame":
             trace = tables.column_behind(operand.value, None, "object")
             label = tables.text_column(operand.value)
@@ -109,21 +109,21 @@ def _not_numbers(scene: Scene, message: str) -> Verdict | None:
     return None
 
 
-def _loss(scene: Scene, message: str) -> Verdict | None:
-    if scene.loss is None:
+def _loss(failed: FailedCall, message: str) -> Verdict | None:
+    if failed.loss is None:
         return None
-    prediction, target = loss_operands(scene.loss, scene.operands)
+    prediction, target = loss_operands(failed.loss, failed.operands)
     if prediction is None or target is None:
         return None
-    soft = scene.loss.soft and target.shape == prediction.shape
+    soft = failed.loss.soft and target.shape == prediction.shape
     if not is_float(prediction.dtype):
         return Verdict(prediction, _default_float(), "prediction", "it needs scores, as floats")
-    if scene.loss.wants_indices and not soft:
+    if failed.loss.wants_indices and not soft:
         if target.dtype != "int64":
             return Verdict(target, "int64", "target", "class indices must be int64")
     elif not is_float(target.dtype):
         return Verdict(target, prediction.dtype, "target", f"the prediction is {prediction.dtype}")
-    for weight in (*scene.weights, *(o for o in scene.operands if "weight" in scene.name_of(o))):
+    for weight in (*failed.weights, *(o for o in failed.operands if "weight" in failed.name_of(o))):
         if weight.dtype != prediction.dtype and prediction.dtype in (*working_dtypes, "float32"):
             reason = f"the prediction is {prediction.dtype}"
             return Verdict(weight, prediction.dtype, "weights", reason)
@@ -134,22 +134,22 @@ def _loss(scene: Scene, message: str) -> Verdict | None:
     return Verdict(target, prediction.dtype, "target", f"the prediction is {prediction.dtype}")
 
 
-def _indices(scene: Scene) -> list[Operand]:
-    position = _INDEX_AT.get(scene.function.strip("_"))
-    return [o for o in scene.operands if o.role == position or scene.name_of(o) in _INDEX_NAMES]
+def _indices(failed: FailedCall) -> list[Operand]:
+    position = _INDEX_AT.get(failed.function.strip("_"))
+    return [o for o in failed.operands if o.role == position or failed.name_of(o) in _INDEX_NAMES]
 
 
-def _masks(scene: Scene) -> list[Operand]:
-    function = scene.function.strip("_")
+def _masks(failed: FailedCall) -> list[Operand]:
+    function = failed.function.strip("_")
     if function in _BITWISE:
-        return [operand for operand in scene.operands if not is_integer(operand.dtype)]
+        return [operand for operand in failed.operands if not is_integer(operand.dtype)]
     position = _MASK_AT.get(function)
-    return [o for o in scene.operands if o.role == position or "mask" in scene.name_of(o)]
+    return [o for o in failed.operands if o.role == position or "mask" in failed.name_of(o)]
 
 
-def _index(scene: Scene, message: str) -> Verdict | None:
-    subscript = scene.function.strip("_") in ("getitem", "setitem", "index_put")
-    for index in _indices(scene):
+def _index(failed: FailedCall, message: str) -> Verdict | None:
+    subscript = failed.function.strip("_") in ("getitem", "setitem", "index_put")
+    for index in _indices(failed):
         accepted = index.dtype == "int64" or (subscript and index.dtype in ("bool", "uint8"))
         if index.dtype == "int32":  # Some functions take it.
             accepted = not re.search(r"Long|int64|long", message) or "match" in message
@@ -161,21 +161,21 @@ def _index(scene: Scene, message: str) -> Verdict | None:
     return None
 
 
-def _mask(scene: Scene, message: str) -> Verdict | None:
-    for mask in _masks(scene):
+def _mask(failed: FailedCall, message: str) -> Verdict | None:
+    for mask in _masks(failed):
         # Attention also takes a float mask, of the dtype of its other operands.
-        additive = is_float(mask.dtype) and "mask" in scene.name_of(mask)
-        additive &= scene.function.strip("_") not in _MASK_AT
+        additive = is_float(mask.dtype) and "mask" in failed.name_of(mask)
+        additive &= failed.function.strip("_") not in _MASK_AT
         if mask.dtype != "bool" and not additive and re.search(r"[Bb]ool|bitwise|integer", message):
             return Verdict(mask, "bool", "mask", "a mask must be bool")
     return None
 
 
-def _mixed(scene: Scene, message: str) -> Verdict | None:
-    aside = {id(o.value) for o in (*_indices(scene), *_masks(scene)) if not is_float(o.dtype)}
-    data = [o for o in scene.operands if id(o.value) not in aside and is_number(o.dtype)]
-    data = [o for o in data if scene.name_of(o) not in ("batch_sizes", "lengths", "sorted_indices")]
-    weights = [weight for weight in scene.weights if is_float(weight.dtype)]
+def _mixed(failed: FailedCall, message: str) -> Verdict | None:
+    aside = {id(o.value) for o in (*_indices(failed), *_masks(failed)) if not is_float(o.dtype)}
+    data = [o for o in failed.operands if id(o.value) not in aside and is_number(o.dtype)]
+    data = [o for o in data if failed.name_of(o) not in ("batch_sizes", "lengths", "sorted_indices")]
+    weights = [weight for weight in failed.weights if is_float(weight.dtype)]
     if len(named := _named_in(message) & {o.dtype for o in (*data, *weights)}) > 1:
         data, weights = ([o for o in group if o.dtype in named] for group in (data, weights))
     elif any(is_float(operand.dtype) for operand in data[:1]):
@@ -183,13 +183,13 @@ def _mixed(scene: Scene, message: str) -> Verdict | None:
     if not data or len({operand.dtype for operand in (*data, *weights)}) < 2:
         return None
     if weights:
-        return _against_weights(scene, data, weights)
+        return _against_weights(failed, data, weights)
     culprit = _odd_float(data) if all(is_float(o.dtype) for o in data) else _odd_integer(data)
     wanted = next(operand.dtype for operand in data if operand.dtype != culprit.dtype)
-    return Verdict(culprit, wanted, _role(scene, culprit), f"the other operand is {wanted}")
+    return Verdict(culprit, wanted, _role(failed, culprit), f"the other operand is {wanted}")
 
 
-def _against_weights(scene: Scene, data: list[Operand], weights: list[Operand]) -> Verdict:
+def _against_weights(failed: FailedCall, data: list[Operand], weights: list[Operand]) -> Verdict:
     given = data[0].dtype
     counts = collections.Counter(weight.dtype for weight in weights)
     usual = given if given in counts else counts.most_common(1)[0][0]
@@ -197,7 +197,7 @@ def _against_weights(scene: Scene, data: list[Operand], weights: list[Operand]) 
     if odd_weight and (usual == given or (given == _default_float() and _is_stray(odd_weight))):
         return Verdict(odd_weight, given, "weights", f"its input is {given}")
     culprit = next(operand for operand in data if operand.dtype != usual)
-    return Verdict(culprit, usual, _role(scene, culprit), f"its weights are {usual}")
+    return Verdict(culprit, usual, _role(failed, culprit), f"its weights are {usual}")
 
 
 def _is_stray(weight: Operand) -> bool:
@@ -226,25 +226,25 @@ def _odd_integer(operands: list[Operand]) -> Operand:
     return min(operands, key=lambda o: (is_float(o.dtype), o.dtype == "int64"))
 
 
-def _role(scene: Scene, operand: Operand) -> str:
-    name = scene.name_of(operand)
+def _role(failed: FailedCall, operand: Operand) -> str:
+    name = failed.name_of(operand)
     if name in _STATE_NAMES:
         return "hidden state"
     if "mask" in name:
         return "mask"
-    return "input" if scene.weights or name == "input" else "operand"
+    return "input" if failed.weights or name == "input" else "operand"
 
 
-def _unsupported(scene: Scene, message: str) -> Verdict | None:
+def _unsupported(failed: FailedCall, message: str) -> Verdict | None:
     """An operation that has no meaning, or no kernel, for the one dtype that it was given."""
     named = _named_in(message)
     wants_floats = re.search(r"floating|float tensor|[Ff]loat\w* (can't|to)", message)
-    for operand in scene.operands:
+    for operand in failed.operands:
         dtype = operand.dtype
         if dtype == _default_float() or not is_number(dtype):
             continue
         if dtype in named or (wants_floats and not is_float(dtype)):
             unsigned = dtype in ("uint16", "uint32", "uint64") and not wants_floats
             wanted = "int64" if unsigned else "float32"
-            return Verdict(operand, wanted, _role(scene, operand), f"it needs {wanted}")
+            return Verdict(operand, wanted, _role(failed, operand), f"it needs {wanted}")
     return None

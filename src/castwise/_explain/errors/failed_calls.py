@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from types import FrameType, TracebackType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from castwise._explain.findings import Step
+from castwise._explain.findings import Row
 from castwise._explain.following import tables
 from castwise._explain.following.births import autocasting
 from castwise._explain.following.calls import Call, Operand, operands_in
@@ -22,7 +22,7 @@ _VARIADIC = 0x04
 _PLUMBING = frozenset({"_call_impl", "_wrapped_call_impl", "inner", "fn", "wrapper", "wrapped"})
 
 
-class Scene(NamedTuple):
+class FailedCall(NamedTuple):
     """One function on the way to a failure, with what it was given."""
 
     function: str
@@ -59,7 +59,7 @@ def loss_operands(row: Loss, operands: list[Operand]) -> tuple[Operand | None, O
     )
 
 
-def scenes(call: Call, below: TracebackType | None) -> Iterator[Scene]:
+def failed_calls(call: Call, below: TracebackType | None) -> Iterator[FailedCall]:
     """From the innermost function outwards, ending with the user's own operation."""
     frames = []
     while below:
@@ -72,17 +72,17 @@ def scenes(call: Call, below: TracebackType | None) -> Iterator[Scene]:
         if KINDS[type(owner)] == "module":
             layers.append(owner)
         if frame.f_code.co_name not in _PLUMBING:
-            found.append(_scene_in(frame, layers[-1] if layers else None, call))
+            found.append(_call_in(frame, layers[-1] if layers else None, call))
     yield from reversed(found)
     weights = _weights(call.owner) if KINDS[type(call.owner)] == "module" else []
-    yield _split(Scene(call.name, call.title, call.operands, {}, weights, loss_row(call.function)))
+    yield _split(FailedCall(call.name, call.title, call.operands, {}, weights, loss_row(call.function)))
 
 
 def _weights(layer: Any) -> list[Operand]:
     return [o for name, weight in weights_of(layer) for o in operands_in(weight, name)]
 
 
-def _scene_in(frame: FrameType, layer: Any, call: Call) -> Scene:
+def _call_in(frame: FrameType, layer: Any, call: Call) -> FailedCall:
     code, variables = frame.f_code, frame.f_locals
     count = code.co_argcount + code.co_kwonlyargcount + bool(code.co_flags & _VARIADIC)
     parameters = [name for name in code.co_varnames[:count] if name != "self"]
@@ -101,16 +101,16 @@ def _scene_in(frame: FrameType, layer: Any, call: Call) -> Scene:
     is_torchs = layer is not None and library_of(type(layer)) in ("torch", "torchvision")
     subject = type(layer).__name__ if is_torchs else call.title
     given = [operand for operand in operands if id(operand.value) not in own]
-    return _split(Scene(code.co_name, subject, given, dict(enumerate(parameters)), used, loss))
+    return _split(FailedCall(code.co_name, subject, given, dict(enumerate(parameters)), used, loss))
 
 
-def _split(scene: Scene) -> Scene:
+def _split(failed: FailedCall) -> FailedCall:
     """Count parameters among the weights, wherever they were passed."""
-    parameters = [o for o in scene.operands if is_a(o.value, "torch", "Parameter")]
-    if len(parameters) == len(scene.operands):
-        return scene
-    others = [o for o in scene.operands if not is_a(o.value, "torch", "Parameter")]
-    return scene._replace(operands=others, weights=[*scene.weights, *parameters])
+    parameters = [o for o in failed.operands if is_a(o.value, "torch", "Parameter")]
+    if len(parameters) == len(failed.operands):
+        return failed
+    others = [o for o in failed.operands if not is_a(o.value, "torch", "Parameter")]
+    return failed._replace(operands=others, weights=[*failed.weights, *parameters])
 
 
 def _trace_within(call: Call, dtype: str) -> Trace | None:
@@ -122,7 +122,7 @@ def _trace_within(call: Call, dtype: str) -> Trace | None:
         given += _weights(call.owner)
     for trace in (trace for operand in given for trace in tables.traces_in(operand)):
         if trace.dtype == dtype:
-            return trace.through(Step("passed", call.place))
+            return trace.through(Row("passed", call.place))
     if any(operand.dtype == dtype for operand in call.operands):
         return None
     if made := made_by_users_step(call.function, dtype):
