@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from types import CodeType
 from typing import Any, NamedTuple, Protocol
 
 
@@ -20,9 +21,21 @@ class Observer(Protocol):
     def delivered(self, dataset: Any, epoch: Any, batch: Any) -> None:
         """`next(epoch)` is about to return `batch`."""
 
+    def as_written(self, code: CodeType) -> CodeType:
+        """A function's code without whatever the tool has added to it."""
+
 
 observers: dict[str, Observer] = {}
 """Each under a name of its own choice."""
+
+WATCHED_BATCHES = 4
+"""While there are observers, so many batches of each epoch run the user's code for them to see."""
+
+
+def as_written(code: CodeType) -> CodeType:
+    for observer in observers.values():
+        code = observer.as_written(code)
+    return code
 
 
 class Delivery(NamedTuple):

@@ -45,3 +45,12 @@ def _unlabelled(line, mended):
 
 def cases(kind):
     return [Case(path) for path in sorted(Path(__file__).with_name("cases").glob(f"{kind}/*"))]
+
+
+def apply(edits, folder):
+    """As another tool would, from the JSON report."""
+    for edit in sorted(edits, key=lambda edit: -edit["line"]):
+        path = Path(folder, edit["file"])
+        lines = path.read_text().splitlines()
+        lines[edit["line"] - 1 : edit["end_line"]] = edit["text"].splitlines()
+        path.write_text("\n".join(lines) + "\n")

@@ -5,9 +5,19 @@ import re
 
 import pytest
 
-from tests.explain.labelled import cases
+from tests.explain.labelled import apply, cases
 
 ERRORS, SILENT, HEALTHY = cases("errors"), cases("silent"), cases("healthy")
+
+# Only the author can say what these should be.
+NO_SURE_EDIT = {
+    "argmax_given_to_the_loss",
+    "complex_spectrum",
+    "head_added_after_double",
+    "question_mark_in_csv",
+    "text_labels",
+    "true_division_makes_index_float",
+}
 
 
 def each(group):
@@ -31,6 +41,12 @@ def test_an_error_is_traced_to_its_birth(server, case, tmp_path):
     assert result.status == 1
     assert [finding["kind"] for finding in result.findings] == ["error"], result.err
     assert [result.origin] == case.marked("born"), result.err
+    edits = result.findings[0]["edits"]
+    assert bool(edits) != (case.name.removeprefix("errors/") in NO_SURE_EDIT), result.err
+    if edits:
+        apply(edits, tmp_path)
+        cured = server.run(tmp_path, traced=False)
+        assert cured.status == 0, result.err + cured.err
 
 
 @each(SILENT)

@@ -110,6 +110,7 @@ def test_a_missing_file_reads_as_in_python(tmp_path):
     ("arguments", "complaint"),
     [
         ([], "a script to run is required"),
+        (["-m"], "a module to run is required"),
         (["--json", "no/folder.json", "train.py"], "cannot write"),
         (["--json", "train.py", "argument"], "the script comes after it"),
     ],
@@ -151,7 +152,7 @@ def test_ctrl_c_reports_what_was_found_so_far(tmp_path):
     assert [finding["fault"] for finding in findings(tmp_path)] == ["wrap-around"]
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
 def test_a_pool_is_followed_there_and_back(method, tmp_path):
     source = f"""\
         import multiprocessing, numpy as np
@@ -205,3 +206,98 @@ def test_a_spawned_loader_worker_is_followed(tmp_path):
     assert run(tmp_path, *EXPLAIN, "train.py")[0] == 1
     (finding,) = findings(tmp_path)
     assert [step["line"] for step in (finding["origin"], *finding["trail"])] == [3, 5, 8, 9]
+
+
+def test_a_module_that_a_fork_server_preloads_is_followed(tmp_path):
+    (tmp_path / "steps.py").write_text("def brighten(image):\n    return image + 100\n")
+    source = """\
+        import multiprocessing, numpy as np, steps
+        if __name__ == "__main__":
+            context = multiprocessing.get_context("forkserver")
+            context.set_forkserver_preload(["__main__", "steps"])
+            with context.Pool(1) as pool:
+                print(pool.map(steps.brighten, [np.full(1, 200, dtype=np.uint8)])[0])
+    """
+    (tmp_path / "train.py").write_text(textwrap.dedent(source))
+    assert run(tmp_path, *EXPLAIN, "train.py")[:2] == (0, "[44]\n")
+    assert [finding["origin"]["file"] for finding in findings(tmp_path)] == ["steps.py"]
+
+
+@pytest.mark.parametrize("name", ["project", "project.train", "project.absent", "project.fails"])
+def test_a_module_runs_as_under_python(name, tmp_path):
+    (tmp_path / "project").mkdir()
+    shown = "import sys\nprint(sys.argv, sys.path[0], __spec__.name, sorted(globals()))\n"
+    for file, text in {"__init__": "", "__main__": shown, "train": shown, "fails": "[][0]"}.items():
+        (tmp_path / "project" / f"{file}.py").write_text(text)
+    arguments = ["-m", name, "--fix", "-m", "x"]
+    assert run(tmp_path, *EXPLAIN, *arguments) == run(tmp_path, *arguments)
+
+
+def test_a_module_is_followed(tmp_path):
+    (tmp_path / "train.py").write_text(WRAPS)
+    run(tmp_path, *EXPLAIN, "-m", "train")
+    assert [finding["origin"]["line"] for finding in findings(tmp_path)] == [2]
+
+
+def test_each_rank_names_itself_and_has_its_own_file(tmp_path, monkeypatch):
+    monkeypatch.setitem(ENVIRONMENT, "RANK", "1")
+    monkeypatch.setitem(ENVIRONMENT, "WORLD_SIZE", "2")
+    (tmp_path / "train.py").write_text(WRAPS)
+    assert "[rank 1] Values wrap around" in run(tmp_path, *EXPLAIN, "train.py")[2]
+    assert json.loads((tmp_path / "report.rank1.json").read_text())["findings"][0]["rank"] == 1
+    assert not (tmp_path / "report.json").exists()
+
+
+LATIN = b"# coding: latin-1\r\nimport numpy as np\r\nn = '\xe9'; x = np.arange(4)%s #\xe9\r\nx/=2"
+
+
+def test_fix_writes_the_edit_and_changes_no_other_byte(tmp_path):
+    script = tmp_path / "train.py"
+    script.write_bytes(LATIN % b"")
+    assert run(tmp_path, *EXPLAIN, "train.py")[0] == 1
+    assert script.read_bytes() == LATIN % b""
+    status, _, err = run(tmp_path, *EXPLAIN, "--fix", "train.py")
+    assert (status, err.splitlines()[-1]) == (1, "castwise explain: fixed train.py:3")
+    assert script.read_bytes() == LATIN % b".astype(np.float32)"
+    assert run(tmp_path, *EXPLAIN, "--fix", "train.py") == (0, "", "")
+
+
+def test_fix_leaves_a_line_that_changed_during_the_run(tmp_path):
+    source = "import numpy as np\nx = np.arange(4)\nopen(__file__, 'w').write('a\\nb\\n')\nx /= 2\n"
+    (tmp_path / "train.py").write_text(source)
+    assert "it has changed since the run began" in run(tmp_path, *EXPLAIN, "--fix", "train.py")[2]
+    assert (tmp_path / "train.py").read_text() == "a\nb\n"
+
+
+def test_pytest_adds_the_report_and_keeps_its_own_assertions(tmp_path, monkeypatch):
+    monkeypatch.setitem(ENVIRONMENT, "PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    (tmp_path / "conftest.py").write_text(
+        "import numpy as np, pytest\n@pytest.fixture\ndef counts():\n    return np.arange(4)\n"
+    )
+    source = """\
+        import numpy as np, pytest
+        def test_error(counts):
+            counts /= 2
+        def test_assertion():
+            assert [1, 2] == [1, 3]
+        def test_dtype(counts):
+            halves = counts / 2
+            assert halves.dtype == np.float32
+        def test_expected(counts):
+            with pytest.raises(TypeError):
+                counts /= 2
+        def test_silent():
+            assert (np.full(1, 200, np.uint8) + 100).size == 1
+    """
+    (tmp_path / "test_it.py").write_text(textwrap.dedent(source))
+    command = ["-m", "pytest", "-p", "castwise._explain.pytest_plugin"]
+    status, out, _ = run(tmp_path, *command, "--castwise")
+    assert status == 1
+    assert "3 failed, 2 passed" in out
+    assert "At index 1 diff: 2 != 3" in out
+    assert out.count("- castwise explain -") == 2
+    assert "born     conftest.py:4" in out
+    assert "born     test_it.py:7" in out
+    assert "test_it.py::test_silent\nValues wrap around in uint8 at test_it.py:13" in out
+    assert "_explain/" not in out
+    assert "castwise explain" not in run(tmp_path, *command)[1]

@@ -37,7 +37,7 @@ PAIRS = [
         "wrap-around",
     ),
     (
-        "seed = np.array([2**60 + 1]).astype(np.uint32)",
+        "s = np.array([2**60 + 1]).astype(np.uint32); np.random.seed(s)",
         "seed = 0; np.random.default_rng(seed).integers(2**40, 2**41, 2).astype(np.uint32)",
         "wrap-around",
     ),

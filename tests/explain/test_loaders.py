@@ -96,3 +96,27 @@ def test_a_copy_that_a_library_moves_to_a_device_keeps_its_trace(explain):
         library["fit"](DataLoader(TensorDataset(x), 2), lambda x: x.mean())
     """)
     assert result.origin == "train.py:3"
+
+
+ROWS = """
+    n = 64
+    class Rows(Dataset):
+        def __init__(self): self.x, self.y = np.random.rand(64, 3), np.arange(64, dtype=np.int16)
+        def __len__(self): return 64
+        def __getitem__(self, i):
+            y = self.y[i].astype(np.int32)
+            return self.x[i], y
+    loader = castwise.DataLoader(Rows(), 4)
+"""
+
+
+def test_a_users_class_keeps_the_whole_batch_path(explain):
+    source = ROWS + "    print(loader.describe(), [y.tolist() for _, y in loader])"
+    result = explain(source)
+    assert "whole batch" in result.out
+    assert result.out == explain(source, traced=False).out
+
+
+def test_a_batch_that_is_read_whole_takes_after_the_first(explain):
+    result = explain(ROWS + "    *_, (x, y) = loader\n    F.cross_entropy(x, y)")
+    assert result.origin == "train.py:6"

@@ -23,6 +23,8 @@ Linear (train.py:5) got float64 input, but its weights are float32.
   batched  train.py:4   for (x,) in DataLoader(data, 4):            field [0]
   failed   train.py:5   nn.Linear(3, 1)(x)
 Fix: add .astype(np.float32) at train.py:2, or use castwise.DataLoader.
+  - X = np.random.rand(n, 3)
+  + X = np.random.rand(n, 3).astype(np.float32)
 """)
     (finding,) = result.findings
     assert (finding["kind"], finding["found"], finding["wanted"]) == ("error", "float64", "float32")
@@ -96,9 +98,7 @@ def test_a_model_can_be_converted_by_swapping_its_tensors(explain):
 def shown(folder, source, stream):
     path = folder / "train.py"
     path.write_text(source, encoding="utf-8")
-    show(
-        [Finding("error", "dtype", "[red]x", "[/y]", (Row("born", Place(str(path), 1)),))], stream
-    )
+    show([Finding("error", "dtype", "[red]x", "[/y]", (Row("born", Place(str(path), 1)),))], stream)
     stream.seek(0)
     return stream.read()
 

@@ -1,4 +1,4 @@
-"""`castwise explain [--json FILE] script.py [args...]`."""
+"""`castwise explain [--json FILE] [--fix] (script.py | -m module) [args...]`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import json
 import os
 import sys
 
-from castwise._explain.errors.failure import messages_of
+from castwise._explain.errors.messages import messages_of
 from castwise._explain.findings import Finding
 from castwise._explain.journal import journal
 from castwise._explain.render import show
@@ -19,11 +19,15 @@ from castwise._explain.running import script, tracer
 def _parse(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="castwise explain",
-        usage="%(prog)s [-h] [--json FILE] script.py [args ...]",
+        usage="%(prog)s [-h] [--json FILE] [--fix] (script.py | -m module) [args ...]",
         description="Run a script as python would, and say where a wrong dtype was born.",
         allow_abbrev=False,
     )
     parser.add_argument("--json", metavar="FILE", help="also write the findings to this file")
+    parser.add_argument("--fix", action="store_true", help="write the edits that the report shows")
+    parser.add_argument(
+        "-m", dest="module", action="store_true", help="run a module, as python -m does"
+    )
     parser.add_argument(
         "command", nargs=argparse.REMAINDER, metavar="script.py", help="followed by its arguments"
     )
@@ -31,18 +35,28 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     if options.command[:1] == ["--"]:
         del options.command[0]
     if not options.command:
-        parser.error("a script to run is required")
+        parser.error(f"a {'module' if options.module else 'script'} to run is required")
+    options.rank = _rank()
     if options.json is not None:
         options.json = os.path.abspath(options.json)  # The script may change directory.
         if os.path.realpath(options.json) == os.path.realpath(options.command[0]):
             parser.error("--json would overwrite the script")
         if options.json.endswith(".py"):
             parser.error("--json takes the name of the report, and the script comes after it")
+        if options.rank:  # All ranks are given the same arguments.
+            stem, suffix = os.path.splitext(options.json)
+            options.json = f"{stem}.rank{options.rank}{suffix}"
         try:  # Better to hear now than after an hour's training.
             _write_json(options.json, [])
         except OSError as error:
             parser.error(f"cannot write {options.json}: {error.strerror}")
     return options
+
+
+def _rank() -> int | None:
+    """This process's number, if a launcher such as torchrun has started several."""
+    rank, size = os.environ.get("RANK", ""), os.environ.get("WORLD_SIZE", "")
+    return int(rank) if rank.isdecimal() and size.isdecimal() and int(size) > 1 else None
 
 
 def _write_json(path: str, findings: list[Finding]) -> None:
@@ -51,10 +65,11 @@ def _write_json(path: str, findings: list[Finding]) -> None:
         file.write("\n")
 
 
-def _report(json_path: str | None, messages: list[str]) -> None:
+def _report(options: argparse.Namespace, messages: list[str]) -> None:
     if journal.is_worker:  # A fork of the script's own, which has come to its end.
         return
-    findings = journal.findings(messages)
+    findings = [finding._replace(rank=options.rank) for finding in journal.findings(messages)]
+    json_path = options.json
     journal.close()
     stream = sys.__stderr__
     with contextlib.suppress(OSError, ValueError, AttributeError):
@@ -66,13 +81,19 @@ def _report(json_path: str | None, messages: list[str]) -> None:
             print(f"castwise explain: cannot write {json_path}: {error.strerror}", file=stream)
     with contextlib.suppress(OSError, ValueError):  # The script may have closed it.
         show(findings, stream)
+    if options.fix:
+        from castwise._explain.fixing.applying import apply
+
+        for outcome in list(apply(findings)):
+            with contextlib.suppress(OSError, ValueError):
+                print(f"castwise explain: {outcome}", file=stream)
 
 
 def main(arguments: list[str]) -> int:
     options = _parse(arguments)
     name, *script_arguments = options.command
-    code = script.load(name)
-    if code is None:
+    code = None if options.module else script.load(name)
+    if code is None and not options.module:
         return script.run_untraced(name, script_arguments)
 
     journal.open()
@@ -80,8 +101,12 @@ def main(arguments: list[str]) -> int:
     messages: list[str] = []
     # At exit, and registered first, so that the script's threads and exit handlers have finished.
     atexit.register(tracer.prepare_for_shutdown)
-    atexit.register(_report, options.json, messages)
-    error = script.run(code, name, script_arguments)
+    atexit.register(_report, options, messages)
+    error = (
+        script.run(code, name, script_arguments)
+        if code
+        else script.run_module(name, script_arguments)
+    )
     if error is None:
         return 0
     if not isinstance(error, SystemExit) or error.code not in (0, None):
@@ -92,7 +117,7 @@ def main(arguments: list[str]) -> int:
     if isinstance(error, KeyboardInterrupt):
         # Python then dies of the signal, as the shell expects, unless it imports anything first.
         atexit.unregister(_report)
-        _report(options.json, messages)
+        _report(options, messages)
         sys.excepthook = lambda *_: None
         raise error
     return 1

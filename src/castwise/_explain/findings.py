@@ -45,6 +45,20 @@ class Row(NamedTuple):
     note: str = ""
 
 
+class Edit(NamedTuple):
+    """`text` replaces the lines from `line` to `end_line`, which read `old`."""
+
+    file: str
+    line: int
+    end_line: int
+    text: str
+    old: str
+
+    def as_json(self) -> dict[str, Any]:
+        file = Place(self.file, self.line).short_file
+        return {"file": file, "line": self.line, "end_line": self.end_line, "text": self.text}
+
+
 class Finding(NamedTuple):
     """One fault. Its first row is the origin; it has no rows if that is unknown."""
 
@@ -55,6 +69,8 @@ class Finding(NamedTuple):
     rows: tuple[Row, ...]
     found: str | None = None
     wanted: str | None = None
+    edits: tuple[Edit, ...] = ()
+    rank: int | None = None
 
     @property
     def origin(self) -> Place | None:
@@ -74,4 +90,6 @@ class Finding(NamedTuple):
             "trail": rows[1:],
             "message": self.message,
             "fix": self.fix,
+            "edits": [edit.as_json() for edit in self.edits],
+            "rank": self.rank,
         }

@@ -10,11 +10,14 @@ from collections.abc import Iterator
 from typing import TypeAlias
 
 from castwise._explain.findings import Finding, Place
+from castwise._explain.source import is_silenced
 
 Key: TypeAlias = tuple[str, Place] | str
 """A silent fault and the line that showed it, or the message of an exception."""
 
 _MOST_FAILURES = 64
+# A comment on a line that a value merely passes says nothing about the fault.
+_VOUCHES = ("born", "damaged", "shaped", "used")
 
 
 class Journal:
@@ -73,7 +76,9 @@ class Journal:
         self._failures.clear()
         once: dict[Place | None, Finding] = {}
         for finding in self._silent.copy().values():
-            if finding:
+            if finding and not any(
+                is_silenced(row.place) for row in finding.rows if row.verb in _VOUCHES
+            ):
                 once.setdefault(finding.origin, finding)
         return [*errors[:1], *once.values()]
 

@@ -7,13 +7,13 @@ import copy
 import sys
 from typing import Any
 
-from castwise._explain.errors.failure import messages_of
+from castwise._explain.errors.messages import messages_of
 from castwise._explain.findings import CELL_NAMES, Place
 from castwise._explain.journal import journal
 from castwise._explain.render import show
 from castwise._explain.running import tracer
-from castwise._explain.running.patches import patch
 from castwise._explain.running.importer import compile_traced
+from castwise._explain.running.patches import patch
 from castwise._explain.running.unwinding import unwinding
 from castwise._explain.user_code import hide_frames
 

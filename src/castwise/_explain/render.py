@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import linecache
+import textwrap
 from typing import TYPE_CHECKING, TextIO
 
 from castwise._explain.findings import Finding, Row
@@ -21,17 +22,21 @@ def show(findings: list[Finding], stream: TextIO | None, colour: bool | None = N
 
     console = Console(file=stream, force_terminal=colour, force_jupyter=False, soft_wrap=True)
     encoding = console.encoding
-    for finding in findings:
-        console.print()
-        for line in _lines(finding):
-            line.plain = line.plain.encode(encoding, "replace").decode(encoding)
-            line.rstrip()
-            console.print(line)
+    with console:  # One write, so that the reports of several ranks do not interleave.
+        for finding in findings:
+            console.print()
+            for line in _lines(finding):
+                line.plain = line.plain.encode(encoding, "replace").decode(encoding)
+                line.rstrip()
+                console.print(line)
+
+
+def _printable(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)
 
 
 def _source(row: Row) -> str:
-    text = linecache.getline(row.place.file, row.place.line).strip()
-    text = "".join(character if character.isprintable() else " " for character in text)
+    text = _printable(linecache.getline(row.place.file, row.place.line).strip())
     return text if len(text) <= _WIDEST_SOURCE else f"{text[: _WIDEST_SOURCE - 3]}..."
 
 
@@ -39,7 +44,8 @@ def _lines(finding: Finding) -> list[Text]:
     """Made of `Text`, which Rich never reads as markup."""
     from rich.text import Text
 
-    lines = [Text(finding.message, "bold red" if finding.kind == "error" else "bold yellow")]
+    rank = "" if finding.rank is None else f"[rank {finding.rank}] "
+    lines = [Text(rank + finding.message, "bold red" if finding.kind == "error" else "bold yellow")]
     places = max((len(str(row.place)) for row in finding.rows), default=0)
     sources = max((len(_source(row)) for row in finding.rows), default=0)
     for number, row in enumerate(finding.rows):
@@ -53,4 +59,9 @@ def _lines(finding: Finding) -> list[Text]:
         )
     if not finding.rows:
         lines.append(Text("  It was born where the tracer could not see.", "dim"))
-    return [*lines, Text.assemble(("Fix: ", "bold green"), finding.fix)]
+    lines.append(Text.assemble(("Fix: ", "bold green"), finding.fix))
+    for edit in finding.edits:
+        for sign, text, style in (("-", edit.old, "red"), ("+", edit.text, "green")):
+            for line in textwrap.dedent(text).split("\n"):
+                lines.append(Text(f"  {sign} {_printable(line)}", style))
+    return lines

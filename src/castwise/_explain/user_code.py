@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
 from types import FrameType, TracebackType
 from typing import Any
 
@@ -41,6 +43,18 @@ def tracer_fault() -> None:
         entry = entry.tb_next
     for listener in fault_listeners:
         listener()
+
+
+@contextlib.contextmanager
+def no_warnings() -> Iterator[None]:
+    """Unlike `catch_warnings`, this does not make Python forget which it has shown already."""
+    filters: Any = warnings.filters
+    ignore = ("ignore", None, Warning, None, 0)
+    filters.insert(0, ignore)
+    try:
+        yield
+    finally:
+        filters.remove(ignore)
 
 
 def hide_frames(error: BaseException) -> None:

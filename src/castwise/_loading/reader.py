@@ -25,7 +25,7 @@ from castwise._loading.default_device import fields_to_move
 from castwise._loading.fusion import Fusion
 from castwise._loading.sample_reader import SampleReader
 from castwise._loading.samplers import Drawn
-from castwise._observers import observers
+from castwise._observers import WATCHED_BATCHES, observers
 from castwise._tracing import trace
 from castwise._trees import Pack, Path, collated, map_tensors, packer_for
 
@@ -72,6 +72,7 @@ class Reader:
         self._pack: Pack = list
         self._index: Any = 0
         self._batches = self._replays = 0
+        self._to_watch = WATCHED_BATCHES if observers else 0
 
     @property
     def has_collate_fn(self) -> bool:
@@ -132,6 +133,9 @@ class Reader:
         context = context or self.context
         if has_torch_function_unary(None) and (device := default_device()):
             return self._read_under(device, indices, context)
+        if self._to_watch:
+            self._to_watch -= 1
+            return self._replay(indices, context)
         rows: Rows | None
         if type(indices) is Drawn:
             rows = indices[0]
@@ -166,7 +170,7 @@ class Reader:
         else:
             index = integers.example(indices)
             rows = integers.pick(indices, None, index) if type(index) is type(self._index) else None
-        if program is None or rows is None:
+        if program is None or rows is None or self._to_watch:
             return None
         batch = WholeBatch(program, program.read(rows, context), rows)
         self._batches += 1

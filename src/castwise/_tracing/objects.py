@@ -19,6 +19,7 @@ import torch
 from torch.utils.data import get_worker_info
 
 from castwise._graph.guards import Guards
+from castwise._observers import as_written
 from castwise._provenance import MISSING, definition, is_shipped_as
 from castwise._tracing.bytecode import Closure, RefusalError
 from castwise._tracing.symbols import Symbol
@@ -116,7 +117,7 @@ def _defined(guards: Guards, owner: Any, name: str, found: Any) -> Any:
 
 def closure(guards: Guards, function: FunctionType, complete: bool) -> Closure:
     """`complete` says that the call gives every argument, so that defaults do not matter."""
-    code = guards.attribute(function, "__code__")
+    code = as_written(guards.attribute(function, "__code__"))
     builtins = cast(Any, function).__builtins__
     made = Closure(code, function.__globals__, builtins, function.__closure__ or ())
     if not complete:

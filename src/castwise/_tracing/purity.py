@@ -26,6 +26,7 @@ import torch
 from castwise._casting.arrays import ARRAYS, why_not_plain
 from castwise._graph.guards import Guards
 from castwise._graph.ops import lists as list_ops
+from castwise._observers import as_written
 from castwise._provenance import MISSING, is_shipped
 from castwise._tracing import lists
 from castwise._tracing.bytecode import RefusalError, decode
@@ -156,7 +157,7 @@ class _Pure:
         )
 
     def _function(self, function: FunctionType) -> FunctionType:
-        code = self._guards.attribute(function, "__code__")
+        code = as_written(self._guards.attribute(function, "__code__"))
         if function.__kwdefaults__:
             raise _ImpureError
         defaults = self._guards.attribute(function, "__defaults__") or ()

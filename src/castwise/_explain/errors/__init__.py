@@ -1,1 +1,1 @@
-"""Decides whether an exception is about dtypes, and which operand is to verdicts."""
+"""Decides whether an exception is about dtypes, and which operand is to blame."""

@@ -18,7 +18,7 @@ def watch(call: Call, loss: Any, prediction: Operand, target: Operand) -> None:
         return
     reason = f"backward() needs it to be {prediction.dtype}, like the prediction"
     verdict = Verdict(target, prediction.dtype, "target", reason)
-    finding = finding_for(call.title, call.place, verdict, last="used")
+    finding = finding_for(call.title, call.place, verdict, call, "used")
     loss.grad_fn.register_prehook(lambda _: _unfinished.append(finding))
     loss.grad_fn.register_hook(lambda *_: _unfinished.clear())
 

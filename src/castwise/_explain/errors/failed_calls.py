@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from types import FrameType, TracebackType
+from collections.abc import Iterator, Mapping, Sequence
+from types import FrameType, MappingProxyType, TracebackType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from castwise._explain.findings import Row
@@ -13,7 +13,7 @@ from castwise._explain.following.calls import Call, Operand, operands_in
 from castwise._explain.following.pipelines import chosen_by_transform, made_by_users_step
 from castwise._explain.following.traces import Birth, Trace, born
 from castwise._explain.following.values import KINDS, is_a, library_of
-from castwise._explain.following.weights import weights_of
+from castwise._explain.following.weights import trained_by, weights_of
 
 if TYPE_CHECKING:
     from castwise._needs.losses import Loss
@@ -34,6 +34,13 @@ class FailedCall(NamedTuple):
     """The parameter at each position, where it is known."""
     weights: list[Operand]
     loss: Loss | None
+    library: str = ""
+    numbers: Mapping[str | int, float] = MappingProxyType({})
+    """Python's own, among the arguments."""
+    trained: Sequence[Operand] = ()
+    """The parameters of any optimizer among the arguments."""
+    dtype_was_read: bool = False
+    """Whether a library's model looked at a dtype, and then chose to make this call."""
 
     def name_of(self, operand: Operand) -> str:
         return self.names.get(operand.role, operand.role if type(operand.role) is str else "")
@@ -66,16 +73,21 @@ def failed_calls(call: Call, below: TracebackType | None) -> Iterator[FailedCall
         frames.append(below.tb_frame)
         below = below.tb_next
     layers = [call.owner] if KINDS[type(call.owner)] == "module" else []
-    found = []
+    found, dtype_was_read = [], False
     for frame in frames:
         owner = frame.f_locals.get("self")
         if KINDS[type(owner)] == "module":
             layers.append(owner)
         if frame.f_code.co_name not in _PLUMBING:
-            found.append(_call_in(frame, layers[-1] if layers else None, call))
+            failed = _call_in(frame, layers[-1] if layers else None, call)
+            found.append(failed._replace(dtype_was_read=dtype_was_read))
+            dtype_was_read |= failed.library != "torch" and "dtype" in frame.f_code.co_names
     yield from reversed(found)
     weights = _weights(call.owner) if KINDS[type(call.owner)] == "module" else []
-    yield _split(FailedCall(call.name, call.title, call.operands, {}, weights, loss_row(call.function)))
+    own = FailedCall(call.name, call.title, call.operands, {}, weights, loss_row(call.function))
+    given: dict[Any, Any] = {**dict(enumerate(call.args)), **call.kwargs}
+    numbers = {role: value for role, value in given.items() if type(value) in (int, float)}
+    yield _split(own._replace(library=call.library, numbers=numbers))
 
 
 def _weights(layer: Any) -> list[Operand]:
@@ -101,7 +113,14 @@ def _call_in(frame: FrameType, layer: Any, call: Call) -> FailedCall:
     is_torchs = layer is not None and library_of(type(layer)) in ("torch", "torchvision")
     subject = type(layer).__name__ if is_torchs else call.title
     given = [operand for operand in operands if id(operand.value) not in own]
-    return _split(FailedCall(code.co_name, subject, given, dict(enumerate(parameters)), used, loss))
+    library = str(frame.f_globals.get("__name__")).partition(".")[0]
+    trained = [
+        w for name in parameters for w in operands_in(trained_by(variables.get(name)), name, 4096)
+    ]
+    names: dict[str | int, str] = dict(enumerate(parameters))
+    return _split(
+        FailedCall(code.co_name, subject, given, names, used, loss, library, trained=trained)
+    )
 
 
 def _split(failed: FailedCall) -> FailedCall:
@@ -127,5 +146,6 @@ def _trace_within(call: Call, dtype: str) -> Trace | None:
         return None
     if made := made_by_users_step(call.function, dtype):
         return made
-    why = f"autocast makes {dtype}" if autocasting(dtype) else f"made inside {call.title}"
-    return born(dtype, Birth(call.place, "made", "tensor", why))
+    if autocasting(dtype):
+        return born(dtype, Birth(call.place, "autocast", "tensor", f"autocast makes {dtype}"))
+    return born(dtype, Birth(call.place, "inside", "tensor", f"made inside {call.title}"))

@@ -2,65 +2,65 @@
 
 from __future__ import annotations
 
+import ast
 import traceback
 from types import TracebackType
 from typing import Any
 
-from castwise._explain.errors import backward, verdicts
+from castwise._explain.errors import backward, statements, verdicts
 from castwise._explain.errors.failed_calls import FailedCall, failed_calls
-from castwise._explain.errors.wording import finding_for, operator_title
-from castwise._explain.findings import Finding
+from castwise._explain.errors.messages import is_about_types, points_at, worth_explaining
+from castwise._explain.errors.sizes import explain_size
+from castwise._explain.errors.wording import finding_for, operator_title, without_verdict
+from castwise._explain.findings import Finding, Place
 from castwise._explain.following import batches, ledger, python_values
 from castwise._explain.following.calls import Call, Operand, Syntax
 from castwise._explain.following.traces import Birth, born
-from castwise._explain.following.values import attributes, leaves, library_of
+from castwise._explain.following.values import attributes, leaves
 from castwise._explain.journal import journal
 from castwise._explain.silent.samples import mixed_field
 from castwise._explain.user_code import running_line, traced_files
 
-_TYPE_ERRORS = (RuntimeError, TypeError, ValueError, IndexError, AssertionError)
 
-
-def message_of(error: BaseException) -> str:
-    """Empty unless a library wrote the class, since `__str__` might be the user's code."""
-    if library_of(type(error)) in ("builtins", "numpy", "torch", "pandas", "sklearn"):
-        return str(error) if all(library_of(type(a)) != "__main__" for a in error.args) else ""
-    return next((argument for argument in error.args if type(argument) is str), "")
-
-
-def messages_of(error: BaseException | None) -> list[str]:
-    """Of an exception and of those that led to it."""
-    messages: list[str] = []
-    while error is not None and len(messages) < 16:
-        messages.append(message_of(error))
-        error = error.__cause__ or error.__context__
-    return messages
-
-
-def _dtype_message(error: BaseException) -> str | None:
-    if not isinstance(error, _TYPE_ERRORS) or library_of(type(error)) == "castwise":
-        return None
-    message = message_of(error)
-    # A worker's error has been explained where it happened.
-    is_relayed = "in DataLoader worker process" in message
-    return message if verdicts.is_about_types(message) and not is_relayed else None
-
-
-def explain(error: BaseException, call: Call, below: TracebackType | None) -> None:
-    """`call` has raised `error`, in the library frames `below` the user's if there are any."""
-    message = _dtype_message(error)
-    if message and (finding := backward.take_unfinished() or _explain_call(message, call, below)):
+def explain(message: str, call: Call | None, entry: TracebackType) -> None:
+    """The user's frame at `entry` has met an exception: in `call`, if that was traced."""
+    finding = backward.take_unfinished() if is_about_types(message) else None
+    node = statements.failed_node(entry)
+    if finding is None and node:
+        finding = explain_size(message, node, entry.tb_frame, call)
+    if finding is None and call:
+        finding = _explain_call(message, call, entry.tb_next)
+    elif finding is None and node:
+        finding = _explain_statement(message, node, entry)
+    if finding:
         journal.failed(message, finding)
 
 
 def _explain_call(message: str, call: Call, below: TracebackType | None) -> Finding | None:
-    for failed in (*failed_calls(call, below), _text_call(call)):
+    calls = list(failed_calls(call, below))
+    for failed in (*calls, _text_call(call)):
         if failed.function.endswith(("collate", "collate_fn")) and call.name != failed.function:
             return None  # `explain_collation` knows the samples.
         if verdict := verdicts.judge(failed, message):
             subject = failed.subject if call.syntax.form == "call" else operator_title(call.name)
-            return finding_for(subject, call.place, verdict)
-    return None
+            return finding_for(subject, call.place, verdict, call)
+    operands = call.operands or next((f.operands for f in calls if f.operands), [])
+    if not points_at(message, {operand.dtype for operand in operands}):
+        return None
+    subject = call.title if call.syntax.form == "call" else operator_title(call.name)
+    return without_verdict(subject, call.place, operands, message)
+
+
+def _explain_statement(message: str, node: ast.AST, entry: TracebackType) -> Finding | None:
+    """The user's own `assert` or `raise`, or an operation that ran as it was written."""
+    frame = entry.tb_frame
+    place = Place(frame.f_code.co_filename, entry.tb_lineno)
+    if tested := statements.operands_of(list(statements.dtypes_tested(node, place.file)), frame):
+        return without_verdict("The check", place, tested, message)
+    operands = statements.operands_of(list(ast.walk(node)), frame)
+    if isinstance(node, ast.stmt) or not points_at(message, {o.dtype for o in operands}):
+        return None
+    return without_verdict("The operation", place, operands, message)
 
 
 def _text_call(call: Call) -> FailedCall:
@@ -80,12 +80,14 @@ def explain_reading(error: BaseException, dataset: Any) -> None:
     made, transform = ledger.trace_of(part), attributes(part).get("transform")
     if made and transform is not None and traced_files.isdisjoint(files):
         call = Call(Syntax(made.birth.place, "call"), transform, (), {})
-        explain(error, call, error.__traceback__)
+        message = worth_explaining(error)
+        if message and (finding := _explain_call(message, call, error.__traceback__)):
+            journal.failed(message, finding)
 
 
 def explain_collation(dataset: Any, error: BaseException, samples: Any) -> None:
-    message = _dtype_message(error)
-    if message is None or type(samples) is not list or not samples:
+    message = worth_explaining(error)
+    if not is_about_types(message) or type(samples) is not list or not samples:
         return
     for path, _ in leaves(samples[0], widest=256):
         examples = batches.one_of_each_dtype(batches.values_at(samples, path))
@@ -95,7 +97,9 @@ def explain_collation(dataset: Any, error: BaseException, samples: Any) -> None:
         for dtype, value in examples.items():
             if type(value) is not str and not verdicts.is_number(dtype):
                 operand = Operand(value, 0, dtype, (), batches.sample_trace(dataset, path, value))
-                verdict = verdicts.Verdict(operand, "float32", "data", "a batch can hold only numbers")
+                verdict = verdicts.Verdict(
+                    operand, "float32", "data", "a batch can hold only numbers"
+                )
                 place = None if journal.is_worker else running_line()
                 journal.failed(message, finding_for("The loader", place, verdict))
                 return

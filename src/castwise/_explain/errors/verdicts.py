@@ -7,39 +7,19 @@ narrow down which.
 from __future__ import annotations
 
 import collections
-import contextlib
 import re
 import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
-from castwise._dtypes import dtype as exact_dtype
 from castwise._explain.errors.failed_calls import FailedCall, loss_operands
+from castwise._explain.errors.messages import NOT_NUMBERS, is_about_types, named_in
 from castwise._explain.following import tables
 from castwise._explain.following.calls import Operand
 from castwise._explain.following.traces import born
-from castwise._explain.following.values import is_float, is_integer
+from castwise._explain.following.values import HALVES, is_float, is_integer
 from castwise._explain.following.weights import working_dtypes
 from castwise._explain.silent.reading import is_zeros_and_ones, numbers
-
-_ABOUT_TYPES = re.compile(
-    r"dtype|(data|scalar|same|input|result|weight) ?type|not implemented for|primitive descriptor"
-    r"|\b(Long|Float|Double|Half|BFloat16|Int|Byte|Char|Short|Bool)(Tensor)?\b|float(ing|\d\d)"
-    r"|\bbool(ean)?\b|\binteg(er|ral)\b|\bint\d|\bdouble\b|\blong\b|Input type|ScalarType"
-    r"|float tensor|torch\.u?int\d",
-    re.ASCII,
-)
-_NOT_NUMBERS = re.compile(
-    r"numpy\.(object_|str_|datetime64|timedelta64)|default_collate|could not convert string"
-    r"|dtype\('[O<]|invalid data type|for the input types|loop of ufunc|too many dimensions 'str'"
-    r"|invalid literal|Could not infer dtype|argument must be a string or a|must be real number"
-)
-_ABOUT_THE_CALL = re.compile(
-    r"keyword argument|positional argument|combination of arguments|must be (Tensor|torch\.dtype)"
-    r"|out of (memory|bounds|range)|single element|cannot be interpreted|not understood"
-)
-_C_NAMES = {"unsigned char": "uint8", "signed char": "int8", "long int": "int64"}
-_C_NAMES |= {"short int": "int16", "double": "float64", "float": "float32", "int": "int32"}
 
 # The position of the argument that holds indices, and of the one that is a mask.
 _INDEX_AT = dict.fromkeys(("embedding", "embedding_bag", "one_hot", "bincount"), 0)
@@ -59,26 +39,16 @@ class Verdict(NamedTuple):
     role: str
     reason: str
     """Ends the sentence "Linear got float64 input, but ..."."""
-
-
-def is_about_types(message: str) -> bool:
-    about = _ABOUT_TYPES.search(message) or _NOT_NUMBERS.search(message)
-    return bool(about) and not _ABOUT_THE_CALL.search(message)
+    other: Operand | None = None
+    """The operand or weight that it should have matched."""
 
 
 def judge(failed: FailedCall, message: str) -> Verdict | None:
-    rules: tuple[Callable[[FailedCall, str], Verdict | None], ...]
-    rules = (_not_numbers, _loss, _index, _mask, _mixed, _unsupported)
+    rules: list[Callable[[FailedCall, str], Verdict | None]] = [_number_too_large, _wrong_branch]
+    if is_about_types(message):
+        rules += [_byte_order, _not_numbers, _loss, _index, _mask, _optimized, _column, _mixed]
+        rules += [_whole_floats, _unsupported]
     return next((verdict for rule in rules if (verdict := rule(failed, message))), None)
-
-
-def _named_in(message: str) -> set[str]:
-    names = {name for spelt, name in _C_NAMES.items() if re.search(rf"\b{spelt}\b", message)}
-    for word in set(re.findall(r"[A-Za-z]\w+", message)):
-        if word[0].isupper() or word[-1].isdigit() or word == "bool":
-            with contextlib.suppress(ValueError, TypeError):
-                names.add(str(exact_dtype(word.removesuffix("Tensor"), "jit")))
-    return names
 
 
 def _default_float() -> str:
@@ -90,8 +60,87 @@ def is_number(dtype: str) -> bool:
     return is_float(dtype) or is_integer(dtype) or dtype.startswith(("bool", "complex"))
 
 
+def _number_too_large(failed: FailedCall, message: str) -> Verdict | None:
+    """One of Python's numbers, which takes the dtype of the array beside it and does not fit."""
+    if not re.search(r"overflow|out of bounds for \w*int|too large", message):
+        return None
+    from castwise._explain.silent.damage import damage, show  # It imports NumPy.
+
+    for operand in failed.operands[:1]:
+        for number in failed.numbers.values():
+            harm = damage(numbers(number), operand.dtype)
+            if harm and harm.fault in ("overflow", "wrap-around"):
+                wanted = "int32" if harm.wanted in ("int8", "int16") else harm.wanted
+                return Verdict(operand, wanted, "operand", f"{show(number)} does not fit in it")
+    return None
+
+
+def _wrong_branch(failed: FailedCall, message: str) -> Verdict | None:
+    """A library has chosen its loss by the labels' dtype, and that loss wants another shape."""
+    if failed.loss is None or not failed.dtype_was_read:
+        return None
+    prediction, target = loss_operands(failed.loss, failed.operands)
+    if prediction is None or target is None or len(prediction.shape) != 2:
+        return None
+    values, (rows, classes) = numbers(target.value), prediction.shape
+    if values is None or classes < 2:
+        return None
+    reason = "the model chose this loss because of that dtype"
+    if failed.loss.wants_indices:
+        if (
+            is_integer(target.dtype)
+            and target.size == prediction.size
+            and is_zeros_and_ones(values)
+        ):
+            return Verdict(target, "float32", "target", reason)
+    elif is_float(target.dtype) and target.size == rows and set(values.flat) <= set(range(classes)):
+        return Verdict(target, "int64", "target", reason)
+    return None
+
+
+def _byte_order(failed: FailedCall, message: str) -> Verdict | None:
+    for operand in failed.operands:
+        if operand.dtype[0] in "<>" and re.search("byte order|endian", message):
+            return Verdict(
+                operand, operand.value.dtype.name, "operand", "it needs native byte order"
+            )
+    return None
+
+
+def _optimized(failed: FailedCall, message: str) -> Verdict | None:
+    """The parameters of an optimizer, as when `GradScaler` refuses 16-bit ones."""
+    for weight in failed.trained:
+        if weight.dtype in HALVES and weight.dtype in named_in(message):
+            reason = "trained weights must be float32; autocast does the work in 16 bits"
+            return Verdict(weight, "float32", "weights", reason)
+    return None
+
+
+def _column(failed: FailedCall, message: str) -> Verdict | None:
+    """Fractions stored into a frame's integer column, which pandas no longer widens."""
+    if failed.function == "setitem" and failed.operands and failed.operands[0].dtype == "frame":
+        frame, stored = failed.operands[0], [o for o in failed.operands if o.role == 2]
+        given = {trace.dtype for operand in stored for trace in tables.traces_in(operand)}
+        if any(map(is_float, given)) or float in map(type, failed.numbers.values()):
+            for trace in tables.traces_in(frame):
+                if is_integer(trace.dtype) and trace.dtype in named_in(message):
+                    culprit = frame._replace(dtype=trace.dtype, trace=trace)
+                    return Verdict(culprit, "float32", "column", "it is given fractions")
+    return None
+
+
+def _whole_floats(failed: FailedCall, message: str) -> Verdict | None:
+    """Floats that hold whole numbers, given to a function that asks for integers."""
+    if re.search(r"\b(int|[Ll]ong|LongTensor|integers?|integral|int64|Int)\b", message):
+        for operand in failed.operands:
+            values = numbers(operand.value) if is_float(operand.dtype) else None
+            if values is not None and not operand.learns and (values == values.round()).all():
+                return Verdict(operand, "int64", _role(failed, operand), "it needs integers")
+    return None
+
+
 def _not_numbers(failed: FailedCall, message: str) -> Verdict | None:
-    if not _NOT_NUMBERS.search(message):
+    if not NOT_NUMBERS.search(message):
         return None
     for operand in failed.operands:
         if operand.dtype == "frame":
@@ -130,8 +179,12 @@ def _loss(failed: FailedCall, message: str) -> Verdict | None:
     if target.dtype == prediction.dtype or not is_float(target.dtype):
         return None
     if _odd_float([prediction, target]) is prediction:
-        return Verdict(prediction, target.dtype, "prediction", f"the target is {target.dtype}")
-    return Verdict(target, prediction.dtype, "target", f"the prediction is {prediction.dtype}")
+        return Verdict(
+            prediction, target.dtype, "prediction", f"the target is {target.dtype}", target
+        )
+    return Verdict(
+        target, prediction.dtype, "target", f"the prediction is {prediction.dtype}", prediction
+    )
 
 
 def _indices(failed: FailedCall) -> list[Operand]:
@@ -174,9 +227,11 @@ def _mask(failed: FailedCall, message: str) -> Verdict | None:
 def _mixed(failed: FailedCall, message: str) -> Verdict | None:
     aside = {id(o.value) for o in (*_indices(failed), *_masks(failed)) if not is_float(o.dtype)}
     data = [o for o in failed.operands if id(o.value) not in aside and is_number(o.dtype)]
-    data = [o for o in data if failed.name_of(o) not in ("batch_sizes", "lengths", "sorted_indices")]
+    data = [
+        o for o in data if failed.name_of(o) not in ("batch_sizes", "lengths", "sorted_indices")
+    ]
     weights = [weight for weight in failed.weights if is_float(weight.dtype)]
-    if len(named := _named_in(message) & {o.dtype for o in (*data, *weights)}) > 1:
+    if len(named := named_in(message) & {o.dtype for o in (*data, *weights)}) > 1:
         data, weights = ([o for o in group if o.dtype in named] for group in (data, weights))
     elif any(is_float(operand.dtype) for operand in data[:1]):
         data = [operand for operand in data if is_float(operand.dtype) or operand.dtype in named]
@@ -185,8 +240,9 @@ def _mixed(failed: FailedCall, message: str) -> Verdict | None:
     if weights:
         return _against_weights(failed, data, weights)
     culprit = _odd_float(data) if all(is_float(o.dtype) for o in data) else _odd_integer(data)
-    wanted = next(operand.dtype for operand in data if operand.dtype != culprit.dtype)
-    return Verdict(culprit, wanted, _role(failed, culprit), f"the other operand is {wanted}")
+    other = next(operand for operand in data if operand.dtype != culprit.dtype)
+    reason = f"the other operand is {other.dtype}"
+    return Verdict(culprit, other.dtype, _role(failed, culprit), reason, other)
 
 
 def _against_weights(failed: FailedCall, data: list[Operand], weights: list[Operand]) -> Verdict:
@@ -195,9 +251,10 @@ def _against_weights(failed: FailedCall, data: list[Operand], weights: list[Oper
     usual = given if given in counts else counts.most_common(1)[0][0]
     odd_weight = next((weight for weight in weights if weight.dtype != given), None)
     if odd_weight and (usual == given or (given == _default_float() and _is_stray(odd_weight))):
-        return Verdict(odd_weight, given, "weights", f"its input is {given}")
+        return Verdict(odd_weight, given, "weights", f"its input is {given}", data[0])
     culprit = next(operand for operand in data if operand.dtype != usual)
-    return Verdict(culprit, usual, _role(failed, culprit), f"its weights are {usual}")
+    other = next(weight for weight in weights if weight.dtype == usual)
+    return Verdict(culprit, usual, _role(failed, culprit), f"its weights are {usual}", other)
 
 
 def _is_stray(weight: Operand) -> bool:
@@ -214,7 +271,10 @@ def _odd_float(operands: list[Operand]) -> Operand:
     """Among floats of several dtypes, one that is not in the dtype that the model works in."""
     usual = _default_float()
     for operand in operands:
-        by_autocast = operand.trace is not None and "autocast" in operand.trace.birth.why
+        if operand.trace and operand.trace.birth.how == "promoted":
+            return operand
+    for operand in operands:
+        by_autocast = operand.trace is not None and operand.trace.birth.how == "autocast"
         if operand.learns and working_dtypes & {operand.dtype, usual} == {operand.dtype}:
             usual = usual if by_autocast else operand.dtype
     if all(operand.dtype != usual for operand in operands):
@@ -237,13 +297,15 @@ def _role(failed: FailedCall, operand: Operand) -> str:
 
 def _unsupported(failed: FailedCall, message: str) -> Verdict | None:
     """An operation that has no meaning, or no kernel, for the one dtype that it was given."""
-    named = _named_in(message)
+    named = named_in(message)
     wants_floats = re.search(r"floating|float tensor|[Ff]loat\w* (can't|to)", message)
     for operand in failed.operands:
         dtype = operand.dtype
         if dtype == _default_float() or not is_number(dtype):
             continue
-        if dtype in named or (wants_floats and not is_float(dtype)):
+        # Another library may well want uint8, so its refusal alone says too little.
+        is_known = operand.kind == "tensor" or failed.library in ("", "numpy", "torch")
+        if (dtype in named and is_known) or (wants_floats and not is_float(dtype)):
             unsigned = dtype in ("uint16", "uint32", "uint64") and not wants_floats
             wanted = "int64" if unsigned else "float32"
             return Verdict(operand, wanted, _role(failed, operand), f"it needs {wanted}")

@@ -2,10 +2,19 @@
 
 from __future__ import annotations
 
+import ast
+
+from castwise._explain.errors.messages import named_in
 from castwise._explain.errors.verdicts import Verdict
 from castwise._explain.findings import Finding, Place, Row
-from castwise._explain.fixes import fix_for
+from castwise._explain.fixing.changes import Change
+from castwise._explain.fixing.cures import Cure, argument_of, cure_for, worded
+from castwise._explain.following import batches, tables
+from castwise._explain.following.births import autocast_lines
+from castwise._explain.following.calls import Call, Operand
+from castwise._explain.following.values import HALVES, is_float
 from castwise._explain.silent.reports import ending
+from castwise._explain.source import source_of
 
 _SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "matmul": "@", "pow": "**"}
 _SYMBOLS |= {"and": "&", "or": "|", "xor": "^", "floordiv": "//", "mod": "%"}
@@ -13,7 +22,7 @@ _SYMBOLS |= {"eq": "==", "ne": "!="}
 _SUBJECTS = {name: f"The {symbol}" for name, symbol in _SYMBOLS.items()}
 _SUBJECTS |= {f"i{name}": f"The {symbol}=" for name, symbol in _SYMBOLS.items()}
 _SUBJECTS |= {"invert": "The ~", "neg": "The -", "getitem": "Indexing", "setitem": "The assignment"}
-_COUNTABLE = ("target", "prediction", "mask", "hidden state", "operand")
+_COUNTABLE = ("target", "prediction", "mask", "hidden state", "operand", "column")
 
 
 def operator_title(name: str) -> str:
@@ -21,19 +30,93 @@ def operator_title(name: str) -> str:
 
 
 def finding_for(
-    subject: str, place: Place | None, verdict: Verdict, last: str = "failed"
+    subject: str,
+    place: Place | None,
+    verdict: Verdict,
+    call: Call | None = None,
+    last: str = "failed",
 ) -> Finding:
-    culprit, wanted, role, reason = verdict
+    culprit, wanted, role, reason, other = verdict
     found, trace = culprit.dtype, culprit.trace
     article = ("an " if found[0] in "io" else "a ") if role in _COUNTABLE else ""
     verb = "has" if role == "weights" else "got"
     where = f" ({place})" if place else ""
     message = f"{subject}{where} {verb} {article}{found} {role}, but {reason}."
-    fix = fix_for(trace, wanted, role)
-    if role == "data":
-        at = f" at {trace.birth.place}" if trace else ""
-        fix = f"leave out or encode what is not a number, and convert the rest to {wanted}{at}."
     rows = trace.rows if trace else ()
-    if rows and place and all(s.place != place or s.verb == "passed" for s in rows):
-        rows = ending(rows, Row(last, place))
-    return Finding("error", "dtype", message, fix, rows, found, wanted)
+    cure = _constant_cure(verdict, call) if call else None
+    if cure and place:
+        rows = (
+            Row("failed", place),
+            *(Row("from", r.place, r.note) for r in rows[:1] if r.place != place),
+        )
+    else:
+        cure = _cure(verdict, call)
+        # Nobody needs to be told where torch's default came from, unless 16 bits are in play.
+        if rows and other and other.trace and (other.dtype != "float32" or found in HALVES):
+            rows = (*rows, Row("meets", other.trace.birth.place, _origin_of(other)))
+        if rows and place and all(s.place != place or s.verb in ("passed", "meets") for s in rows):
+            rows = ending(rows, Row(last, place))
+    return Finding("error", "dtype", message, cure.words, rows, found, wanted, cure.edits)
+
+
+def _origin_of(operand: Operand) -> str:
+    why = operand.trace.birth.why if operand.trace else ""
+    return why if operand.dtype in why else f"{operand.dtype}: {why}".rstrip(": ")
+
+
+def _cure(verdict: Verdict, call: Call | None) -> Cure:
+    culprit, wanted, role, _, other = verdict
+    alike = []
+    if call and role != "weights" and is_float(culprit.dtype) and is_float(wanted):
+        alike = [
+            o for o in call.operands if o.dtype == culprit.dtype and o.value is not culprit.value
+        ]
+    if (culprit.dtype, wanted) == ("float64", "float32"):  # The next line would fail on these.
+        alike += batches.fields_beside(culprit)
+    cure = cure_for(culprit, wanted, role, call, alike)
+    if role == "data" and not cure.edits:
+        at = f" at {culprit.trace.birth.place}" if culprit.trace else ""
+        return Cure(
+            f"leave out or encode what is not a number, and convert the rest to {wanted}{at}.", ()
+        )
+    if role == "weights" and other is None and culprit.dtype in HALVES and not autocast_lines:
+        return cure._replace(edits=())  # The batches may have been cast to match.
+    return cure
+
+
+def _constant_cure(verdict: Verdict, call: Call) -> Cure | None:
+    """A number such as -1e9 stands for "very large", and is at fault rather than the dtype."""
+    if verdict.culprit.dtype != "float16" or verdict.culprit.kind != "tensor":
+        return None
+    given: list[tuple[int | str, object]] = [*enumerate(call.args), *call.kwargs.items()]
+    for role, value in given:
+        if isinstance(value, int | float) and 65504 < abs(value) < float("inf"):
+            source, node = source_of(call.place.file), argument_of(call, role)
+            torch = node and source.name_for("torch", node)
+            tensor, end = argument_of(call, 0), "min" if value < 0 else "max"
+            dtype = f"{tensor.id}.dtype" if isinstance(tensor, ast.Name) else f"{torch}.float16"
+            text = f"{torch or 'torch'}.finfo({dtype}).{end}"
+            changes = [Change(source.span_of(node), text, f"use {text}")] if node and torch else []
+            return worded(changes, f"use torch.finfo(dtype).{end} at {call.place}")
+    return None
+
+
+def without_verdict(
+    subject: str, place: Place, operands: list[Operand], message: str
+) -> Finding | None:
+    """The trail of each dtype among the operands, the likeliest to be wrong first."""
+    named = named_in(message)
+    traces = {trace.dtype: trace for o in reversed(operands) for trace in tables.traces_in(o)}
+    dtypes = dict.fromkeys([*(o.dtype for o in operands if o.dtype != "frame"), *traces])
+    ranked = sorted(dtypes, key=lambda d: (d not in named, d in ("float32", "int64", "bool")))
+    if not ranked:
+        return None
+    rows = traces[ranked[0]].rows if ranked[0] in traces else ()
+    for trace in (traces[dtype] for dtype in ranked[1:4] if rows and dtype in traces):
+        rows = (*rows, Row("meets", trace.birth.place, f"{trace.dtype}: {trace.birth.why}"))
+    rows = ending(rows, Row("failed", place)) if rows else ()
+    text = f"{subject} ({place}) failed over a dtype. It got {' and '.join(ranked[:4])}."
+    fix = (
+        f"convert {'it' if len(ranked) == 1 else 'one of these'} to what the error above asks for."
+    )
+    return Finding("error", "dtype", text, fix, rows, ranked[0])

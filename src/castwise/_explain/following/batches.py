@@ -9,7 +9,8 @@ from typing import Any
 
 from castwise._explain.findings import Place, Row
 from castwise._explain.following import ledger, python_values, tables
-from castwise._explain.following.calls import operands_in
+from castwise._explain.following.calls import Operand, operands_in
+from castwise._explain.following.frames import is_dataset
 from castwise._explain.following.pipelines import made_in
 from castwise._explain.following.traces import Birth, Trace, born
 from castwise._explain.following.values import (
@@ -20,6 +21,7 @@ from castwise._explain.following.values import (
     attributes,
     dtype_of,
     is_a,
+    is_float,
     items,
     leaves,
     shape_of,
@@ -28,6 +30,7 @@ from castwise._explain.user_code import running_line, traced_files
 
 _WIDEST_BATCH = 256
 _DTYPE = operator.attrgetter("dtype")
+_earlier_fields: dict[tuple[int, Path, str], Trace] = {}
 
 
 def field_name(path: Path) -> str:
@@ -74,6 +77,8 @@ def sample_trace(dataset: Any, path: Path, value: Any) -> Trace | None:
     if ledger.recorded(value) is not None:
         return ledger.trace_of(value)
     dtype = dtype_of_sample(value) or ""
+    if column := _dataset_column(dataset, path):
+        return column if column.dtype == dtype else born(dtype, column.birth)
     if KINDS[type(value)] not in TYPED:
         return _from_source(dataset, path, dtype, type(value))
     return (
@@ -89,6 +94,9 @@ def follow_field(
     """Give a field its samples' trace. Returns one sample's value for each dtype among them."""
     examples = one_of_each_dtype(values_at(samples, path))
     dtype = dtype_of(field)
+    if not examples and len(path) == 1 and type(samples[0]) is dict:
+        path = _renamed_from(samples, field)
+        examples = one_of_each_dtype(values_at(samples, path))
     if dtype in examples:
         if trace := sample_trace(dataset, path, examples[dtype]):
             ledger.record(field, trace)
@@ -96,7 +104,27 @@ def follow_field(
         trace = sample_trace(dataset, path, next(iter(examples.values())))
         if trace:
             ledger.record(field, born(dtype, trace.birth._replace(why=f"batched as {dtype}")))
+    elif (column := _dataset_column(dataset, path)) and is_float(dtype) and is_float(column.dtype):
+        # A trainer's collator makes float32 of any Python float.
+        ledger.record(field, column.replace(dtype=dtype))
     return examples
+
+
+def _renamed_from(samples: list[Any], field: Any) -> Path:
+    """The key of the numbers that a collator has stacked under another, as "label" for "labels"."""
+    if shape_of(field) == (len(samples),):
+        for key, value in samples[0].items():
+            if type(value) in (int, float, bool) and values_at(samples, (key,)) == field.tolist():
+                return (key,)
+    return (None,)
+
+
+def _dataset_column(dataset: Any, path: Path) -> Trace | None:
+    """The column of a Hugging Face `Dataset` that a field comes from."""
+    part = next(parts_of(dataset), None)
+    if not (path and is_dataset(part)) or attributes(part).get("_format_type") == "custom":
+        return None
+    return tables.columns_of(part).get(path[0])
 
 
 def deliver(batch: Any, dataset: Any, loader: Trace | None, remark: str = "") -> None:
@@ -105,7 +133,10 @@ def deliver(batch: Any, dataset: Any, loader: Trace | None, remark: str = "") ->
     latest: dict[tuple[str, tuple[int, ...]], Trace | None] = {}
     for path, field in fields(batch):
         dtype, shape = dtype_of(field), shape_of(field)
-        trace = ledger.trace_of(field) or held_trace(dataset, path, dtype, shape[1:])
+        trace = ledger.trace_of(field)
+        if remark:  # castwise reads the first batches per sample, and the rest whole.
+            trace = _as_earlier((id(dataset), path, dtype), trace)
+        trace = trace or held_trace(dataset, path, dtype, shape[1:])
         if trace is None and loader:
             why = f"the loader delivers {dtype}"
             trace = born(dtype, Birth(loader.birth.place, "made", "loader", why))
@@ -118,9 +149,38 @@ def deliver(batch: Any, dataset: Any, loader: Trace | None, remark: str = "") ->
     ledger.latest_batch.update(latest)
 
 
+def _as_earlier(field: tuple[int, Path, str], trace: Trace | None) -> Trace | None:
+    if trace is None:
+        return _earlier_fields.get(field)
+    if len(_earlier_fields) > _WIDEST_BATCH:
+        _earlier_fields.clear()
+    _earlier_fields[field] = trace
+    return trace
+
+
 @functools.lru_cache(maxsize=_WIDEST_BATCH)
 def _batched(trace: Trace, place: Place, path: Path, remark: str) -> Trace:
-    return trace.through(Row("batched", place, field_name(path) + remark))
+    """Only castwise's loader has a remark."""
+    points = trace.points._replace(
+        loader="" if remark or trace.birth.holder == "loader" else "kind"
+    )
+    return trace.through(Row("batched", place, field_name(path) + remark)).replace(points=points)
+
+
+def fields_beside(operand: Operand) -> list[Operand]:
+    """The other fields of this dtype in the batch that an operand came from."""
+    if not (operand.trace and operand.trace.points.loader):
+        return []
+    found = []
+    for trace in ledger.latest_batch.values():
+        if (
+            trace
+            and trace.dtype == operand.dtype
+            and trace.points.width != operand.trace.points.width
+        ):
+            values = ledger.values_where(functools.partial(operator.is_, trace))
+            found += list(operands_in(next(values, None), ""))
+    return found
 
 
 def parts_of(dataset: Any, depth: int = 0) -> Iterator[Any]:
@@ -147,6 +207,9 @@ def _reader(dataset: Any) -> Place | None:
 def held_trace(dataset: Any, path: Path, dtype: str, shape: tuple[int, ...]) -> Trace | None:
     """The trace of the array that a data set takes this field's rows from."""
     for part in parts_of(dataset):
+        if is_dataset(part):
+            column = _dataset_column(part, path)
+            return column if column and column.dtype == dtype else None
         state = attributes(part)
         for name in ("transform", "transforms", "target_transform"):
             if made := made_in(state.get(name), dtype):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
+from castwise._explain.findings import Place
 from castwise._explain.following.calls import Call
 from castwise._explain.following.traces import Birth, How
 from castwise._explain.following.values import (
@@ -16,9 +17,10 @@ from castwise._explain.following.values import (
 )
 from castwise._explain.user_code import running_line
 
-_ALLOCATORS = frozenset({"zeros", "ones", "empty", "full"})
-
 _default_set: dict[str, Birth] = {}
+
+autocast_lines: dict[str, Place] = {}
+"""For each dtype, the line that last asked for autocast to it."""
 
 
 def note_default_dtype(*args: Any) -> None:
@@ -27,10 +29,6 @@ def note_default_dtype(*args: Any) -> None:
     dtype, place = dtype_name(sys.modules["torch"].get_default_dtype()), running_line()
     if place and dtype != "float32":
         _default_set[dtype] = Birth(place, "cast", "tensor", f"makes {dtype} torch's default")
-
-
-def allocates(call: Call) -> bool:
-    return call.name.removesuffix("_like").removeprefix("new_") in _ALLOCATORS
 
 
 def birth(call: Call, result: Any, dtype: str) -> Birth:
@@ -42,10 +40,12 @@ def birth(call: Call, result: Any, dtype: str) -> Birth:
         how = "loose cast" if _is_loose(call) else "cast"
     elif call.calls_object and call.library == "torchvision":
         how = "transformed"
+    elif holder == "tensor" and autocasting(dtype):
+        how = "autocast"
     why = _why(call, holder, dtype)
-    if allocates(call):
+    if call.allocates:
         how = "allocated" if how != "cast" or dtype != "float64" else how
-    return Birth(call.place, how, holder, why)
+    return Birth(call.place, how, holder, why, call.name)
 
 
 def _is_loose(call: Call) -> bool:
@@ -63,8 +63,10 @@ def _why(call: Call, holder: str, dtype: str) -> str:
     if holder == "tensor" and autocasting(dtype):
         return f"autocast makes {dtype}"
     given = [operand.dtype for operand in call.sources]
-    if allocates(call) and dtype in given:
+    if call.allocates and dtype in given:
         return f"{call.title} copies the dtype of its argument"
+    if holder == "frame" and call.library == "datasets" and "format" in call.name:
+        return f"this format delivers {dtype}"
     if "frame" in given and holder != "frame" and call.library in ("", "pandas", "numpy"):
         return f"columns of different dtypes meet as {dtype}"
     if call.syntax.form in ("operator", "update") and given:

@@ -14,6 +14,7 @@ from castwise._explain.following.traces import Trace
 from castwise._explain.following.values import (
     KINDS,
     TYPED,
+    Path,
     dtype_of,
     is_a,
     leaves,
@@ -26,6 +27,16 @@ CAST_METHODS = frozenset(
     | {"astype", "type_as", "cast"}
 )
 MAYBE_CASTS = CAST_METHODS | {"to", "type"}
+
+_ALLOCATORS = frozenset({"zeros", "ones", "empty", "full"})
+
+ADDS_AXIS = frozenset({"unsqueeze", "expand_dims", "reshape", "view", "atleast_2d", "T", "t"})
+STACKS = frozenset({"stack", "array", "asarray", "tensor", "as_tensor", "pad_sequence"})
+_MOVES = STACKS | ADDS_AXIS | {"from_numpy", "numpy", "to_numpy", "values", "to", "cpu", "cuda"}
+_MOVES |= {"clone", "copy", "detach", "contiguous", "cat", "concatenate", "getitem", "data"}
+_MOVES |= {"squeeze", "flatten", "ravel", "train_test_split", "transpose", "permute", "moveaxis"}
+_MOVES |= {"flip", "vstack", "split", "chunk", "unbind", "expand", "repeat", "Parameter", "mT"}
+_MOVES |= {"ascontiguousarray", "pin_memory", "share_memory_", "requires_grad_"}
 
 METHOD_TYPES = (types.MethodType, types.BuiltinMethodType)
 _FUNCTION_TYPES = (*METHOD_TYPES, types.FunctionType)
@@ -67,6 +78,8 @@ class Operand(NamedTuple):
     dtype: str
     shape: tuple[int, ...]
     trace: Trace | None
+    path: Path = ()
+    """Where it lies within the argument, if that is a container."""
 
     @property
     def size(self) -> int:
@@ -82,14 +95,16 @@ class Operand(NamedTuple):
 
 
 def operands_in(argument: Any, role: str | int, widest: int = 16) -> Iterator[Operand]:
-    for _, value in leaves(argument, widest):
+    for path, value in leaves(argument, widest):
         if KINDS[type(value)] == "accessor":
             value = value.obj
         kind = KINDS[type(value)]
         if kind in TYPED:
-            yield Operand(value, role, dtype_of(value), shape_of(value), ledger.trace_of(value))
+            yield Operand(
+                value, role, dtype_of(value), shape_of(value), ledger.trace_of(value), path
+            )
         elif kind == "frame":
-            yield Operand(value, role, "frame", shape_of(value), None)
+            yield Operand(value, role, "frame", shape_of(value), None, path)
 
 
 def receiver_of(function: Any) -> Any:
@@ -114,8 +129,8 @@ class Call:
         self.place = syntax.place
         self.function = function
         self.owner = receiver_of(function)
-        is_data = KINDS[type(self.owner)] in (*TYPED, "frame", "accessor", "container")
-        self.args = (self.owner, *args) if is_data else args
+        self.has_receiver = KINDS[type(self.owner)] in (*TYPED, "frame", "accessor", "container")
+        self.args = (self.owner, *args) if self.has_receiver else args
         self.kwargs = kwargs
         self.before = before
         """A copy of the first argument from before an in-place operation."""
@@ -173,16 +188,35 @@ class Call:
         given = [self.kwargs[keyword] for keyword in keywords if keyword in self.kwargs]
         return next(iter(given or self.args[position : position + 1]), None)
 
+    @property
+    def allocates(self) -> bool:
+        return self.name.removesuffix("_like").removeprefix("new_") in _ALLOCATORS
+
+    @property
+    def moves_values(self) -> bool:
+        """Whether the result holds only values that the operands hold."""
+        return self.name in _MOVES
+
     @cached_property
-    def named_dtype(self) -> Any:
-        """The argument that names a dtype, if any."""
+    def position_of_dtype(self) -> int | str | None:
+        """The keyword, or the position as written, of the argument that names a dtype."""
         if self.syntax.form != "call":
             return None
-        if self.kwargs.get("dtype") is not None:
-            return self.kwargs["dtype"]
-        if self.name in ("astype", "type", "cast"):
-            return self.argument(1)
-        return next((value for value in self.args if _names_dtype(value)), None)
+        for keyword, value in self.kwargs.items():
+            is_dtype = keyword.endswith("dtype") and value is not None
+            if is_dtype and not (type(value) is str and value == "auto"):
+                return keyword
+        if self.name in ("astype", "type", "cast") and self.has_receiver:
+            return 0 if len(self.args) > 1 else None
+        written = self.args[self.has_receiver :]
+        return next((i for i, value in enumerate(written) if _names_dtype(value)), None)
+
+    @property
+    def named_dtype(self) -> Any:
+        where = self.position_of_dtype
+        if isinstance(where, int):
+            return self.args[where + self.has_receiver]
+        return where and self.kwargs[where]
 
     @cached_property
     def is_cast(self) -> bool:

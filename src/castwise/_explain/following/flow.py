@@ -6,10 +6,23 @@ from typing import Any
 
 from castwise._explain.findings import Row
 from castwise._explain.following import ledger, pipelines, tables
-from castwise._explain.following.births import allocates, birth
-from castwise._explain.following.calls import Call, Operand
-from castwise._explain.following.traces import Axes, Birth, Pending, Trace, born
-from castwise._explain.following.values import KINDS, TYPED, dtype_of, is_a, leaves, shape_of
+from castwise._explain.following.births import autocast_lines, birth
+from castwise._explain.following.calls import ADDS_AXIS, STACKS, Call, Operand
+from castwise._explain.following.points import point_of, points_for
+from castwise._explain.following.traces import Axes, Birth, Pending, Points, Trace, born
+from castwise._explain.following.values import (
+    HALVES,
+    KINDS,
+    TYPED,
+    Path,
+    attributes,
+    dtype_name,
+    dtype_of,
+    is_a,
+    is_float,
+    leaves,
+    shape_of,
+)
 from castwise._explain.following.weights import follow_module, weights_of, working_dtypes
 
 _PROMOTING_LIBRARIES = ("", "numpy", "torch", "builtins", "pandas")
@@ -17,31 +30,24 @@ _CHOOSE_THEIR_OWN = frozenset(
     {"one_hot", "argmax", "argmin", "argsort", "nonzero", "bincount", "digitize", "bucketize"}
     | {"searchsorted", "arange", "linspace", "interp", "label_binarize", "compute_class_weight"}
 )
-_ADDS_AXIS = frozenset({"unsqueeze", "expand_dims", "reshape", "view", "atleast_2d", "T", "t"})
-_STACKS = frozenset({"stack", "array", "asarray", "tensor", "as_tensor", "pad_sequence"})
-_KEEPS_VALUES = _STACKS | {"from_numpy", "numpy", "to_numpy", "values", "to", "cpu", "cuda"}
-_KEEPS_VALUES |= {"clone", "copy", "detach", "contiguous", "cat", "concatenate", "getitem"}
-_KEEPS_VALUES |= _ADDS_AXIS | {"squeeze", "flatten", "ravel", "train_test_split"}
 
 
 def follow(call: Call, result: Any) -> None:
     """Record a trace for everything new in the result."""
     if KINDS[type(call.owner)] == "module" and call.calls_object:
         working_dtypes.update(operand.dtype for operand in call.operands[:1])
-    if KINDS[type(call.owner)] == "module" and call.name == "load_state_dict":
-        follow_module(call, call.owner)
-    values = [value for _, value in leaves(result, widest=64)]
-    for position, value in enumerate(values):
+    values = list(leaves(result, widest=64))
+    for position, (path, value) in enumerate(values):
         if KINDS[type(value)] == "accessor":
             value = value.obj
         kind = KINDS[type(value)]
         changed = value is result and (call.syntax.in_place or call.is_cast)
         if kind in TYPED and (changed or not _is_known(value)):
-            trace = _trace_for(call, value, _counterpart(call, position, len(values)))
+            trace = _trace_for(call, value, _counterpart(call, position, len(values)), path)
             pipelines.latest_on_line[call.place, trace.dtype] = trace
             ledger.record(value, trace)
         elif kind == "frame" and (changed or ledger.recorded(value) is None):
-            tables.follow_frame(call, value)
+            tables.follow_frame(call, value, value is result)
         elif kind in ("module", "object") and value is result:
             _follow_object(call, value)
 
@@ -52,8 +58,11 @@ def _follow_object(call: Call, value: Any) -> None:
         follow_module(call, value)
     elif is_a(value, "torch", "DataLoader") and call.args:
         ledger.lists_given_to_loaders[id(call.args[0])] = call.place
+    elif is_a(value, "torch", "autocast"):
+        autocast_lines[dtype_name(attributes(value).get("fast_dtype"))] = call.place
     if call.syntax.form == "call" and ledger.recorded(value) is None:
-        ledger.record(value, born("", Birth(call.place, "made", kind, "")))
+        made = born("", Birth(call.place, "made", kind, ""))
+        ledger.record(value, made.replace(points=Points(None, point_of(call, value), "")))
 
 
 def _is_known(value: Any) -> bool:
@@ -73,28 +82,60 @@ def _main_operand(call: Call, shape: tuple[int, ...]) -> Operand | None:
     return max(call.sources, key=lambda o: (o.shape == shape, o.size), default=None)
 
 
-def _trace_for(call: Call, value: Any, counterpart: Operand | None) -> Trace:
+def _trace_for(call: Call, value: Any, counterpart: Operand | None, path: Path) -> Trace:
+    """`path` leads from the result to `value`."""
     dtype, shape = dtype_of(value), shape_of(value)
     if call.syntax.in_place and not call.is_cast and (own := ledger.trace_of(value)):
-        return own
+        # What is added to may be a running total, which no edit may make narrower.
+        accumulates = call.name.strip("_") in ("iadd", "add", "lerp")
+        return own.replace(points=own.points._replace(width=None)) if accumulates else own
     if call.calls_object and (chosen := pipelines.chosen_by_transform(call.function, dtype)):
         return chosen.through(Row("passed", call.place))
     main = _main_operand(call, shape)
-    parent = None if _starts_anew(call, value, dtype, main) else _parent(call, value, counterpart)
+    parent = (
+        None if _starts_anew(call, value, dtype, main) else _parent(call, value, counterpart, path)
+    )
+    giver = None
     if parent is None:
         trace = born(dtype, _birth(call, value, dtype))
     else:
-        trace, main = parent[0].through(Row("passed", call.place)), parent[1] or main
-    return trace.with_axes(_axes(call, shape, main)).with_pending(_pending(call, trace, main))
+        trace, giver = _inherited(call, parent[0]), parent[1]
+        if giver and giver.dtype == "frame":
+            giver = tables.as_one_array(giver, parent[0])
+        main = parent[1] or main
+    return trace.replace(
+        axes=_axes(call, shape, main),
+        pending=_pending(call, trace, main),
+        points=points_for(call, value, giver, not path),
+    )
+
+
+def _inherited(call: Call, trace: Trace) -> Trace:
+    """Note where a narrower float was promoted to this dtype, if one was here."""
+    narrower = (*HALVES, "float32") if trace.dtype == "float64" else HALVES
+    lesser = next((o for o in call.sources if o.dtype in narrower and o.shape), None)
+    if lesser is None or trace.dtype not in ("float32", "float64") or call.calls_object:
+        return trace.through(Row("passed", call.place))
+    note = f"{lesser.dtype} meets {trace.dtype}"
+    # Where float32 was asked for, as for a table of angles, the fault is in not casting back.
+    if trace.dtype == "float32" and trace.birth.how == "cast" and lesser.trace:
+        rows = [Row("from", t.birth.place, t.birth.why) for t in (trace, lesser.trace)]
+        promotion = Birth(call.place, "promoted", lesser.kind, note, call.name)
+        return born(trace.dtype, promotion).replace(trail=tuple(rows))
+    return trace.through(Row("promoted", call.place, note))
 
 
 def _pending(call: Call, trace: Trace, main: Operand | None) -> Pending | None:
-    """What is pending on values lasts while they are only moved, and on a dtype until a cast."""
+    if is_float(trace.dtype) and not call.calls_object:
+        for operand in call.sources:
+            pending = operand.trace.pending if operand.trace else None
+            if pending and pending.about == "precision":
+                return pending
     if call.is_cast:
         pending = main.trace.pending if main and main.trace else None
         return pending if pending and pending.about == "values" else None
     pending = trace.pending
-    return pending if pending and (pending.about == "dtype" or call.name in _KEEPS_VALUES) else None
+    return pending if pending and (pending.about == "dtype" or call.moves_values) else None
 
 
 def _birth(call: Call, value: Any, dtype: str) -> Birth:
@@ -108,7 +149,7 @@ def _birth(call: Call, value: Any, dtype: str) -> Birth:
 
 def _starts_anew(call: Call, value: Any, dtype: str, main: Operand | None) -> bool:
     """Whether to ignore an operand that happens to have the result's dtype."""
-    if call.is_cast or allocates(call) or call.name in _CHOOSE_THEIR_OWN:
+    if call.is_cast or call.allocates or call.name in _CHOOSE_THEIR_OWN:
         return True
     if main is None:
         return False
@@ -127,19 +168,23 @@ def _starts_anew(call: Call, value: Any, dtype: str, main: Operand | None) -> bo
 
 
 def _parent(
-    call: Call, value: Any, counterpart: Operand | None
+    call: Call, value: Any, counterpart: Operand | None, path: Path
 ) -> tuple[Trace, Operand | None] | None:
     """The trace that the result inherits, and the operand that has it."""
     dtype, shape = dtype_of(value), shape_of(value)
     offers = []
     for operand in call.sources:
         if operand.dtype == "frame":
-            trace = tables.column_behind(operand.value, value, dtype)
+            keys = (*path, *call.args[1:2]) if call.syntax.form == "read" else ()
+            label = next((key for key in keys if type(key) is str), None)
+            trace = tables.column_behind(operand.value, value, dtype, label)
         else:
             trace = operand.trace if _same_dtype(operand.dtype, dtype) else None
         if trace:
             likeness = (operand.shape[1:] == shape[1:], len(operand.shape) == len(shape))
-            offers.append(((*likeness, operand is counterpart, bool(trace.pending)), trace, operand))
+            offers.append(
+                ((*likeness, operand is counterpart, bool(trace.pending)), trace, operand)
+            )
     if offers:
         _, trace, operand = max(offers, key=lambda offer: offer[0])
         return _as(trace, dtype), operand
@@ -170,8 +215,8 @@ def _axes(call: Call, shape: tuple[int, ...], main: Operand | None) -> Axes:
         return Axes(call.place, all(axes.asked_for for axes in alike))
     if main and main.trace and not call.calls_object:
         picks_row = len(parts) == 1 and type(index) is not str
-        if len(main.shape) == len(shape) or picks_row or call.name in _STACKS:
-            reshapes = call.name in _ADDS_AXIS and main.shape != shape
+        if len(main.shape) == len(shape) or picks_row or call.name in STACKS:
+            reshapes = call.name in ADDS_AXIS and main.shape != shape
             if not reshapes:
                 return main.trace.axes
-    return Axes(call.place, asked_for=call.name in _ADDS_AXIS)
+    return Axes(call.place, asked_for=call.name in ADDS_AXIS)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import weakref
+from collections.abc import Callable, Iterator
 from types import MethodType
 from typing import Any
 
@@ -77,6 +78,15 @@ def forget(value: object) -> None:
 def recorded(value: object) -> Any:
     entry = entries.get(id(value))
     return None if entry is None else entry.trace
+
+
+def values_where(test: Callable[[Trace], bool]) -> Iterator[Any]:
+    """The live arrays whose traces pass a test."""
+    for entry in list(entries.values()):
+        if type(entry) is _Entry and type(entry.trace) is Trace and test(entry.trace):
+            value = entry()
+            if KINDS[type(value)] in TYPED:
+                yield value
 
 
 def trace_of(value: Any) -> Trace | None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from castwise._explain.findings import Place
 from castwise._explain.following import ledger
-from castwise._explain.following.traces import Birth, Trace, born
+from castwise._explain.following.traces import Birth, Points, Trace, born
 from castwise._explain.following.values import attributes, library_of
 from castwise._explain.user_code import traced_files
 
@@ -34,11 +34,13 @@ def chosen_by_transform(pipeline: Any, dtype: str) -> Trace | None:
         if made is None or library_of(type(step)) != "torchvision":
             continue
         if name in _INTEGER_TRANSFORMS and dtype == "uint8":
-            return born(dtype, Birth(made.birth.place, "made", "transform", f"{name} keeps uint8"))
-        if str(attributes(step).get("dtype")) == f"torch.{dtype}":
-            return born(
-                dtype, Birth(made.birth.place, "cast", "tensor", f"{name} casts to {dtype}")
-            )
+            birth = Birth(made.birth.place, "made", "transform", f"{name} keeps uint8", name)
+        elif str(attributes(step).get("dtype")) == f"torch.{dtype}":
+            birth = Birth(made.birth.place, "cast", "tensor", f"{name} casts to {dtype}", name)
+        else:
+            continue
+        point = made.points.kind and made.points.kind._replace(holder="transform")
+        return born(dtype, birth).replace(points=Points(None, point, ""))
     return None
 
 

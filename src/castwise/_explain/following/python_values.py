@@ -7,25 +7,28 @@ from __future__ import annotations
 
 import ast
 import functools
-import linecache
 from collections.abc import Iterator
 from typing import Any
 
-from castwise._explain.findings import Place
+from castwise._explain.findings import Place, Span
+from castwise._explain.following.traces import Trace
 from castwise._explain.following.values import Path
 from castwise._explain.running.syntax import last_name
+from castwise._explain.source import FUNCTIONS, source_of
 
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _ANY_ITEM = object()
 _MOST_HOPS = 24
+
+taken_out_of: dict[Span | None, Trace | None] = {}
+"""For each `x.item()`, the trace of its latest `x`."""
 
 
 @functools.lru_cache(maxsize=256)
 def returned_by(function: Place, path: Path) -> Place | None:
     """Where `result[path]` of the function that starts on this line was made."""
-    source = _source(function.file)
+    source = _Search(function.file)
     for node in ast.walk(source.tree):
-        if isinstance(node, _FUNCTIONS) and node.lineno >= function.line:
+        if isinstance(node, FUNCTIONS) and node.lineno >= function.line:
             start = min(part.lineno for part in (node, *node.decorator_list))
             if start == function.line and (results := source.results(node)):
                 return source.place_of(results[-1], path)
@@ -35,30 +38,41 @@ def returned_by(function: Place, path: Path) -> Place | None:
 @functools.lru_cache(maxsize=256)
 def item_given_to(call: Place, path: Path) -> Place | None:
     """Where `argument[any][path]` was made, for the first argument of a call on this line."""
-    source = _source(call.file)
+    source = _Search(call.file)
     for node in ast.walk(source.tree):
         if isinstance(node, ast.Call) and node.lineno == call.line and node.args:
             return source.place_of(node.args[0], (_ANY_ITEM, *path))
     return None
 
 
-@functools.lru_cache(maxsize=8)
-def _source(filename: str) -> _Source:
-    return _Source(filename)
+def definition_of(file: str, node: ast.expr) -> ast.expr:
+    """The expression that made a number, behind any names and arithmetic that keeps its type."""
+    source = _Search(file)
+    for _ in range(_MOST_HOPS):
+        node = source.made_by(node, ())
+        if not isinstance(node, ast.BinOp) or isinstance(node.op, ast.Div | ast.Pow):
+            break
+        sides = [side for side in (node.left, node.right) if not _is_int(side)]
+        if len(sides) != 1:
+            break
+        node = sides[0]
+    return node
 
 
-class _Source:
+def _is_int(node: ast.expr) -> bool:
+    return isinstance(node, ast.Constant) and type(node.value) is int
+
+
+class _Search:
     def __init__(self, filename: str) -> None:
+        source = source_of(filename)
         self._filename = filename
-        try:
-            self.tree = ast.parse("".join(linecache.getlines(filename)))
-        except SyntaxError:
-            self.tree = ast.Module([], [])
-        self._parents = {
-            child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)
-        }
+        self.tree, self._parents, self._around = source.tree, source.parents, source.around
 
     def place_of(self, node: ast.expr, path: Path) -> Place:
+        return Place(self._filename, self.made_by(node, path).lineno)
+
+    def made_by(self, node: ast.expr, path: Path) -> ast.expr:
         """Walk back from an expression for as long as it only fetches the value."""
         fetched = node
         for _ in range(_MOST_HOPS):
@@ -69,7 +83,7 @@ class _Source:
             node, path = earlier
         # A record out of `json.load` is mended where its field is read, not where it is loaded.
         in_record = any(type(key) is str for key in path)
-        return Place(self._filename, (fetched if in_record else node).lineno)
+        return fetched if in_record else node
 
     def results(self, function: ast.AST) -> list[ast.expr]:
         exits = [n for n in self._within(function) if isinstance(n, ast.Return | ast.Yield)]
@@ -84,14 +98,20 @@ class _Source:
         if isinstance(node, ast.Subscript):
             key = node.slice.value if isinstance(node.slice, ast.Constant) else _ANY_ITEM
             return node.value, path if isinstance(node.slice, ast.Slice) else (key, *path)
+        if isinstance(node, ast.IfExp) and not isinstance(node.body, ast.Constant):
+            return node.body, path
+        if isinstance(node, ast.BoolOp | ast.NamedExpr):
+            return node.values[0] if isinstance(node, ast.BoolOp) else node.value, path
         if isinstance(node, ast.Call):
             return self._through_call(node, path)
         return _member(node, path)
 
     def _through_call(self, node: ast.Call, path: Path) -> tuple[ast.expr, Path] | None:
         name = last_name(node)
-        if name in ("list", "tuple", "sorted") and node.args:
+        if name in ("list", "tuple", "sorted", "deepcopy") and node.args:
             return node.args[0], path
+        if name == "copy" and isinstance(node.func, ast.Attribute):
+            return (*node.args, node.func.value)[0], path
         if name == "zip" and len(path) > 1 and path[1] in range(len(node.args)):
             return node.args[path[1]], (_ANY_ITEM, *path[2:])
         if (
@@ -99,12 +119,12 @@ class _Source:
             or last_name(getattr(node.func, "value", node)) == "self"
         ):
             for function in ast.walk(self.tree):
-                if isinstance(function, _FUNCTIONS) and function.name == name:
+                if isinstance(function, FUNCTIONS) and function.name == name:
                     return next(((result, path) for result in self.results(function)[::-1]), None)
         return None
 
     def _binding(self, node: ast.Name, path: Path) -> tuple[ast.expr, Path] | None:
-        scope = self._around(node, _FUNCTIONS)
+        scope = self._around(node, FUNCTIONS)
         position = (node.lineno, node.col_offset)
         earlier: list[ast.AST] = [
             part
@@ -113,7 +133,7 @@ class _Source:
             or (isinstance(part, ast.stmt) and (part.end_lineno, part.end_col_offset) <= position)
         ]
         found = _last_write(earlier, node.id, path)
-        if found or not isinstance(scope, _FUNCTIONS):
+        if found or not isinstance(scope, FUNCTIONS):
             return found
         parameters = [parameter.arg for parameter in scope.args.args if parameter.arg != "self"]
         if node.id not in parameters:
@@ -127,14 +147,9 @@ class _Source:
                     return given[node.id], path
         return None
 
-    def _around(self, node: ast.AST, kinds: tuple[type, ...]) -> ast.AST:
-        while node in self._parents and not isinstance(node, kinds):
-            node = self._parents[node]
-        return node
-
     def _within(self, scope: ast.AST) -> Iterator[ast.AST]:
         for child in ast.iter_child_nodes(scope):
-            if not isinstance(child, (*_FUNCTIONS, ast.ClassDef)):
+            if not isinstance(child, (*FUNCTIONS, ast.ClassDef)):
                 yield child
                 yield from self._within(child)
 

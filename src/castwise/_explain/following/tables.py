@@ -8,26 +8,27 @@ from castwise._explain.findings import Row
 from castwise._explain.following import ledger
 from castwise._explain.following.births import birth
 from castwise._explain.following.calls import Call, Operand, operands_in
+from castwise._explain.following.frames import dtypes_of, is_dataset
 from castwise._explain.following.ledger import Columns
-from castwise._explain.following.traces import Birth, Trace, born
-from castwise._explain.following.values import dtype_name, is_float, is_integer, items
+from castwise._explain.following.points import point_of
+from castwise._explain.following.traces import Birth, Points, Trace, born
+from castwise._explain.following.values import is_float, is_integer, items
 
 _TEXT = ("object", "str", "category")
 _STARTS_ANEW = frozenset({"get_dummies"})
 
-
-def dtypes_of(frame: Any) -> dict[Any, str]:
-    return {
-        label: dtype_name(dtype) for label, dtype in zip(frame.columns, frame.dtypes, strict=True)
-    }
+_latest_in_datasets: dict[tuple[Any, str], Trace] = {}
+"""By label and dtype. A trainer makes its own copy of a `Dataset`, out of the tracer's sight."""
 
 
 def columns_of(frame: Any) -> dict[Any, Trace]:
     """The traces of the columns that still have the dtype that they were recorded with."""
-    known = ledger.recorded(frame) or {}
+    dtypes, known = dtypes_of(frame), ledger.recorded(frame) or {}
+    if not known and is_dataset(frame):
+        known = {k[0]: _latest_in_datasets[k] for k in dtypes.items() if k in _latest_in_datasets}
     return {
         label: known[label]
-        for label, dtype in dtypes_of(frame).items()
+        for label, dtype in dtypes.items()
         if label in known and known[label].dtype == dtype
     }
 
@@ -38,21 +39,33 @@ def traces_in(operand: Operand) -> list[Trace]:
     return [operand.trace] if operand.trace else []
 
 
-def follow_frame(call: Call, frame: Any) -> None:
+def as_one_array(operand: Operand, column: Trace) -> Operand | None:
+    """A frame as an operand with one trace, if all its columns have one dtype."""
+    uniform = set(dtypes_of(operand.value).values()) == {column.dtype}
+    return operand._replace(trace=column) if uniform else None
+
+
+def follow_frame(call: Call, frame: Any, is_whole: bool) -> None:
     """Record each column of a frame that an operation has made or changed."""
     dtypes = dtypes_of(frame)
     by_label, unlabelled = _inheritance(call, dtypes)
     casts_all = call.is_cast and type(call.named_dtype) is not dict
     row = Row("passed", call.place)
+    # A cast suits a frame only if it suits every column.
+    point = point_of(call, frame) if is_whole and len(set(dtypes.values())) == 1 else None
+    points = Points(point, None, "")
     columns = Columns()
     for label, dtype in dtypes.items():
         old = by_label.get(label)
-        if old is None and call.name not in _STARTS_ANEW:
+        if old is None and call.name not in _STARTS_ANEW and not is_dataset(call.owner):
             old = unlabelled.get(dtype)
         if old and old.dtype == dtype and not casts_all:
             columns[label] = old if call.syntax.in_place else old.through(row)
         else:
             columns[label] = born(dtype, _column_birth(call, frame, dtype, old))
+        columns[label] = columns[label].replace(points=points)
+    if is_dataset(frame):
+        _latest_in_datasets.update({(label, t.dtype): t for label, t in columns.items()})
     ledger.record(frame, columns)
 
 
@@ -83,7 +96,9 @@ def _assigned(call: Call) -> list[tuple[Any, Any]]:
     if call.name == "assign":
         return list(call.kwargs.items())
     data = call.argument(0, "data")
-    return list(items(data)) if call.name == "DataFrame" and type(data) is dict else []
+    return (
+        list(items(data)) if call.name in ("DataFrame", "from_dict") and type(data) is dict else []
+    )
 
 
 def _column_birth(call: Call, frame: Any, dtype: str, old: Trace | None) -> Birth:
@@ -93,13 +108,13 @@ def _column_birth(call: Call, frame: Any, dtype: str, old: Trace | None) -> Birt
     return new
 
 
-def column_behind(frame: Any, result: Any, dtype: str) -> Trace | None:
+def column_behind(frame: Any, result: Any, dtype: str, label: Any = None) -> Trace | None:
     """The column that gave its dtype to a series, array or number taken from a frame."""
     columns = columns_of(frame)
-    label = getattr(result, "name", None)
+    label = label if label is not None else getattr(result, "name", None)
     if type(label) in (str, int, tuple) and label in columns and columns[label].dtype == dtype:
         return columns[label]
-    if dtype == "object":
+    if dtype == "object" and not is_dataset(frame):
         return _cause_of_object(frame, columns)
     return next((trace for trace in columns.values() if trace.dtype == dtype), None)
 

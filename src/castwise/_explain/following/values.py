@@ -33,6 +33,7 @@ PLAIN_TYPES = frozenset(
     | {zip, enumerate, map, filter, types.FunctionType, types.ModuleType, types.GeneratorType}
     | {types.MethodType, types.BuiltinFunctionType}
 )
+HALVES = ("float16", "bfloat16")
 PYTHON_DTYPES = {bool: "bool", int: "int64", float: "float64", complex: "complex128", str: "str"}
 
 _KIND_BY_BASE: dict[tuple[str, str], Kind] = {
@@ -52,6 +53,7 @@ _KIND_BY_BASE: dict[tuple[str, str], Kind] = {
     ("pandas", "BaseWindow"): "accessor",
     ("polars", "Series"): "series",
     ("polars", "DataFrame"): "frame",
+    ("datasets", "Dataset"): "frame",
     ("PIL", "Image"): "image",
     ("scipy", "_spbase"): "sparse",
     ("builtins", "list"): "container",
@@ -102,6 +104,8 @@ def _name(dtype: Any) -> str:
     if library_of(type(dtype)) == "polars":
         name = str(dtype).lower()
         return {"boolean": "bool", "string": "str"}.get(name, name)
+    if getattr(dtype, "isnative", True) is False and dtype.kind in "iufc":
+        return str(dtype.str)
     name = getattr(dtype, "name", None) or str(dtype).removeprefix("torch.")
     return "str" if name.startswith(("str", "bytes")) else name
 

@@ -8,8 +8,9 @@ from typing import Any
 from castwise._explain.findings import Row
 from castwise._explain.following import ledger
 from castwise._explain.following.calls import MAYBE_CASTS, Call
-from castwise._explain.following.traces import Birth, born
-from castwise._explain.following.values import KINDS, attributes, dtype_of, is_float
+from castwise._explain.following.points import point_of
+from castwise._explain.following.traces import Birth, Points, born
+from castwise._explain.following.values import KINDS, attributes, dtype_of, is_a, is_float
 
 working_dtypes: set[str] = set()
 """Those that some layer has accepted as its input."""
@@ -31,6 +32,17 @@ def weights_of(module: Any, seen: set[int] | None = None) -> Iterator[tuple[str,
                 yield from weights_of(member, seen)
 
 
+def trained_by(optimizer: Any) -> list[Any]:
+    """The parameters that an optimizer changes. Anything else has none."""
+    if not is_a(optimizer, "torch", "Optimizer"):
+        return []
+    state = attributes(optimizer)
+    if "param_groups" not in state:  # A trainer's wrapper.
+        state = attributes(state.get("optimizer"))
+    every = [weight for group in state.get("param_groups", ()) for weight in group["params"]]
+    return [weight for weight in every if KINDS[type(weight)] == "tensor" and weight.requires_grad]
+
+
 def follow_module(call: Call, module: Any) -> None:
     """Record the weights that an operation has made or converted."""
     given = {operand.dtype: operand.trace for operand in call.operands if operand.trace}
@@ -38,11 +50,17 @@ def follow_module(call: Call, module: Any) -> None:
         if ledger.trace_of(weight):
             continue
         dtype = dtype_of(weight)
-        if dtype in given:
+        if dtype in given and not call.is_cast:
             trace = given[dtype].through(Row("passed", call.place))
-        elif call.name in MAYBE_CASTS and is_float(dtype):
-            why = f"casts the weights to {dtype}"
-            trace = born(dtype, Birth(call.place, "model cast", "module", why))
         else:
-            trace = born(dtype, Birth(call.place, "weights", "module", f"makes {dtype} weights"))
+            point = point_of(call, module) if call.name != "load_state_dict" else None
+            trace = born(dtype, _birth(call, dtype)).replace(points=Points(point, point, ""))
         ledger.record(weight, trace)
+
+
+def _birth(call: Call, dtype: str) -> Birth:
+    if is_float(dtype) and (call.name in MAYBE_CASTS or call.is_cast):
+        return Birth(call.place, "model cast", "module", f"casts the weights to {dtype}")
+    if is_float(dtype) and dtype != "float32" and not issubclass(type(call.function), type):
+        return Birth(call.place, "loaded", "module", f"{call.title} keeps the saved {dtype}")
+    return Birth(call.place, "weights", "module", f"makes {dtype} weights")

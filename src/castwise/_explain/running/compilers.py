@@ -1,22 +1,19 @@
-"""Gives `torch.compile` the user's functions as they were written. Tracing stops at their edge."""
+"""Gives `torch.compile` and castwise's loader the user's functions as they were written."""
 
 from __future__ import annotations
 
-import collections
+import functools
 from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from castwise._explain.following.values import KINDS, attributes
-from castwise._explain.user_code import traced_files
-
-plain_compilers: dict[str, list[Callable[[], CodeType]]] = collections.defaultdict(list)
-"""For each traced file, how to compile it without rewriting. A cell is compiled in pieces."""
+from castwise._explain.running.linking import Sites
+from castwise._explain.user_code import no_warnings, traced_files
 
 
 def restore_plain_code(compiled: Any, *args: Any) -> None:
     """Undo the rewriting of every function of the user's that `compiled` can reach."""
-    twins: dict[str, list[CodeType]] = {}
     seen, waiting = {}, [compiled]
     while waiting:
         value = waiting.pop()
@@ -24,12 +21,24 @@ def restore_plain_code(compiled: Any, *args: Any) -> None:
             continue
         seen[id(value)] = value
         waiting += _reached_from(value)
-        if type(value) is FunctionType and (file := value.__code__.co_filename) in traced_files:
-            if file not in twins:
-                twins[file] = [c for make in plain_compilers[file] for c in _within(make())]
-            alike = [code for code in twins[file] if _identity(code) == _identity(value.__code__)]
-            if len(alike) == 1 or (alike and value.__name__ != "<lambda>"):
-                value.__code__ = alike[-1]
+        if type(value) is FunctionType and value.__code__.co_filename in traced_files:
+            value.__code__ = plain_twin(value.__code__)
+
+
+def plain_twin(code: CodeType) -> CodeType:
+    """A function's code as it was written, or else as it is: several lambdas may share a line."""
+    # By its own sites and not by its file's name, since a file may have been edited and reloaded.
+    sites = next((c for inner in _within(code) for c in inner.co_consts if type(c) is Sites), None)
+    if sites is None or sites.compile_plain is None:
+        return code
+    alike = [twin for twin in _compiled(sites.compile_plain) if _identity(twin) == _identity(code)]
+    return alike[0] if len(alike) == 1 else code
+
+
+@functools.lru_cache(maxsize=64)
+def _compiled(make: Callable[[], CodeType]) -> list[CodeType]:
+    with no_warnings():  # They were given when the file was imported.
+        return list(_within(make()))
 
 
 def _identity(code: CodeType) -> tuple[Any, ...]:

@@ -11,7 +11,6 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from castwise._explain.running import cache
-from castwise._explain.running.compilers import plain_compilers
 from castwise._explain.running.linking import Rewritten, link
 from castwise._explain.running.rewrite import rewrite
 from castwise._explain.user_code import (
@@ -72,8 +71,7 @@ def _finish(
     if rewritten is None:
         return to_code(parse())
     traced_files.add(filename)
-    plain_compilers[filename].append(lambda: to_code(parse()))
-    return link(rewritten)
+    return link(rewritten, lambda: to_code(parse()))
 
 
 class TracingLoader(SourceFileLoader):

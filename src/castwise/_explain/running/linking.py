@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import operator
+from collections.abc import Callable
 from marshal import loads
 from types import CodeType
 from typing import Any, NamedTuple
@@ -42,6 +43,8 @@ class Sites:
     def __init__(self, filename: str, described: bytes, gates: Gates) -> None:
         self._filename, self._described, self._gates = filename, described, gates
         self._rows: list[Any] = []
+        self.compile_plain: Callable[[], CodeType] | None = None
+        """Compiles the same source without rewriting it."""
 
     def __reduce__(self) -> tuple[Any, ...]:  # For libraries that pickle functions by their code.
         return Sites, (self._filename, self._described, self._gates)
@@ -62,9 +65,10 @@ class Sites:
         return site
 
 
-def link(rewritten: Rewritten) -> CodeType:
+def link(rewritten: Rewritten, compile_plain: Callable[[], CodeType]) -> CodeType:
     gates = Gates(rewritten.gates)
     sites = Sites(rewritten.code.co_filename, rewritten.sites, gates)
+    sites.compile_plain = compile_plain
 
     def linked(code: CodeType) -> CodeType:
         constants = list(code.co_consts)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 from castwise._explain.errors.failure import explain_collation, explain_reading
 from castwise._explain.following import batches, ledger
 from castwise._explain.following.values import KINDS, attributes, is_a
+from castwise._explain.running.compilers import plain_twin
 from castwise._explain.running.patches import watch
 from castwise._explain.silent.samples import check_field
 from castwise._explain.user_code import quietly, watched
@@ -81,3 +82,6 @@ class LoaderObserver:
 
     def delivered(self, dataset: Any, epoch: Any, batch: Any) -> None:
         quietly(batches.deliver, batch, dataset, ledger.trace_of(epoch), ", by castwise")
+
+    def as_written(self, code: CodeType) -> CodeType:
+        return plain_twin(code)

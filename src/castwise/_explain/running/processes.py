@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import pickle
 import runpy
+import sys
 from collections.abc import Callable
-from multiprocessing import reduction, spawn
+from multiprocessing import reduction, spawn, util
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +48,19 @@ def hook_processes(start_tracer: Callable[[], None]) -> None:
     def add_bootstrap(data: dict[str, Any], *args: Any) -> None:
         data["castwise"] = _Bootstrap(start_tracer)
 
+    def tracing_the_server(start_process: Any) -> Any:
+        """A fork server imports the user's modules before any worker has been told of us."""
+
+        def start(path: Any, args: list[Any], *rest: Any) -> Any:
+            if type(args[-1]) is str and args[-1].startswith("from multiprocessing.forkserver "):
+                _, (text, names) = _Bootstrap(start_tracer).__reduce__()
+                args = [*args[:-1], f"exec({text!r}, {names!r}); {args[-1]}"]
+            return start_process(path, args, *rest)
+
+        return start
+
     watch(spawn, "get_preparation_data", add_bootstrap)
+    patch(util, "spawnv_passfds", tracing_the_server)
     patch(reduction.ForkingPickler, "reducer_override", lambda _: _send_with_trace, add=True)
 
 
@@ -56,7 +69,8 @@ class _Bootstrap:
         self._start_tracer = start_tracer
 
     def __reduce__(self) -> tuple[Any, ...]:
-        start = (_start_worker, self._start_tracer, journal.path, traced_files, CELL_NAMES)
+        script = traced_files & {vars(sys.modules["__main__"]).get("__file__")}
+        start = (_start_worker, self._start_tracer, journal.path, script, CELL_NAMES)
         return exec, (_BOOTSTRAP, {"pickled": pickle.dumps(start), "home": _HOME})
 
 
@@ -65,13 +79,15 @@ def _start_worker(
 ) -> None:
     journal.path, journal.is_worker = path, True
     CELL_NAMES.update(cells)
+    if vars(reduction.ForkingPickler).get("reducer_override") is _send_with_trace:
+        return  # This is a fork of a server that is traced already.
     start_tracer()
 
     def rewriting(read_code: Any) -> Any:
         def read(*args: Any) -> Any:
             found = read_code(*args)  # The code, with its file's name up to Python 3.11.
             code = found[0] if isinstance(found, tuple) else found
-            if code.co_filename not in files:
+            if os.path.normpath(code.co_filename) not in map(os.path.normpath, files):
                 return found
             with open(code.co_filename, "rb") as file:
                 code = compile_source(file.read(), code.co_filename)

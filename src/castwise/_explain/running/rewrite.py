@@ -33,7 +33,7 @@ _UNTRACED_CALLS = frozenset(
 )
 _UNTRACED_ATTRIBUTES = frozenset({"shape", "dtype", "device", "ndim", "size", "requires_grad"})
 _IN_PLACE_METHODS = frozenset({"backward", "fill", "insert", "copyto", "at", "put", "putmask"})
-_IN_PLACE_METHODS |= {"set_format"}
+_IN_PLACE_METHODS |= {"set_format", "load_state_dict"}
 _PASSES_ITEMS_ON = frozenset({"zip", "enumerate", "reversed", "sorted", "tqdm", "list", "iter"})
 _GATED = (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Expr, ast.Return)
 _LEFT_ALONE = frozenset({"annotation", "returns", "pattern", "type_params", "decorator_list"})
@@ -371,7 +371,9 @@ class _Rewriter(ast.NodeTransformer):
 def _traced_call(site: str, function: ast.expr, node: ast.Call) -> ast.Call:
     enter = ast.Attribute(_member(site), "call", ast.Load())
     if syntax.unpacks(node):
-        return ast.Call(ast.Call(_helper("named", enter, function), node.args, node.keywords), [], [])
+        return ast.Call(
+            ast.Call(_helper("named", enter, function), node.args, node.keywords), [], []
+        )
     return ast.Call(ast.Call(enter, [function, *node.args], node.keywords), [], [])
 
 

@@ -1,12 +1,14 @@
-"""Runs a file as `python` would."""
+"""Runs a file or a module as `python` would."""
 
 from __future__ import annotations
 
 import builtins
 import os
+import runpy
 import subprocess
 import sys
-from importlib.machinery import SourceFileLoader
+from collections.abc import Callable
+from importlib.machinery import BuiltinImporter, SourceFileLoader
 from types import CodeType, ModuleType
 
 from castwise._explain.running.importer import compile_source
@@ -33,20 +35,34 @@ def run_untraced(script: str, arguments: list[str]) -> int:
 def run(code: CodeType, script: str, arguments: list[str]) -> BaseException | None:
     """Returns the exception that ended the script, with the traceback that Python would give it."""
     path = code.co_filename
+    main = _new_main(__loader__=SourceFileLoader("__main__", path), __file__=path, __cached__=None)
+    _set_arguments(script, arguments, os.path.dirname(os.path.realpath(path)))
+    return _outcome(exec, code, vars(main))
+
+
+def run_module(name: str, arguments: list[str]) -> BaseException | None:
+    """The same for `python -m name`, through the very function that Python calls for it."""
+    _new_main(__loader__=BuiltinImporter)
+    _set_arguments("-m", arguments, os.getcwd())
+    return _outcome(vars(runpy)["_run_module_as_main"], name)
+
+
+def _new_main(**names: object) -> ModuleType:
     main = ModuleType("__main__")
-    vars(main).update(
-        __loader__=SourceFileLoader("__main__", path),
-        __annotations__={},
-        __builtins__=builtins,
-        __file__=path,
-        __cached__=None,
-    )
+    vars(main).update(names, __annotations__={}, __builtins__=builtins)
     sys.modules["__main__"] = sys.modules["__mp_main__"] = main
-    sys.argv[:] = [script, *arguments]
+    return main
+
+
+def _set_arguments(first: str, arguments: list[str], folder: str) -> None:
+    sys.argv[:] = [first, *arguments]
     if not sys.flags.safe_path:
-        sys.path[:1] = [os.path.dirname(os.path.realpath(path))]
+        sys.path[:1] = [folder]
+
+
+def _outcome(start: Callable[..., object], *args: object) -> BaseException | None:
     try:
-        exec(code, vars(main))
+        start(*args)
     except BaseException as error:
         unwinding(error)
         hide_frames(error)

@@ -19,6 +19,7 @@ from castwise._explain.following.calls import (
     receiver_of,
 )
 from castwise._explain.following.ledger import entries, record
+from castwise._explain.following.python_values import taken_out_of
 from castwise._explain.following.traces import Trace
 from castwise._explain.following.values import KINDS, PLAIN_TYPES
 from castwise._explain.running.gates import Gates, trace_all_again
@@ -73,7 +74,9 @@ class Site:
     makes few.
     """
 
-    def __init__(self, syntax: Syntax, function: Any, gates: Gates, around: tuple[int, ...]) -> None:
+    def __init__(
+        self, syntax: Syntax, function: Any, gates: Gates, around: tuple[int, ...]
+    ) -> None:
         """`function` does what an operator, a subscript or a store does. A call brings its own."""
         self.syntax = syntax
         self._function = function
@@ -163,10 +166,12 @@ class Site:
         try:
             _, function, args, kwargs, before, given = running.pop(frame)
             subject = result
-            if result is None and self.syntax.in_place:
+            if self.syntax.in_place and (result is None or self.syntax.name == "load_state_dict"):
                 subject = _changed_by(function, args)
             kind = KINDS[type(subject)]
             if kind == "plain":
+                if self.syntax.name == "item":
+                    taken_out_of[self.syntax.span] = ledger.trace_of(given[0])
                 return result
             is_known = id(subject) in entries
             if is_known and not self._may_retrace:

@@ -38,7 +38,7 @@ def _hook_swapping(utilities: ModuleType) -> None:
     patch(utilities, "swap_tensors", releasing)
 
 
-_finder = Finder(
+finder = Finder(
     {
         "torch": _hook_torch,
         "torch.utils": _hook_swapping,
@@ -48,13 +48,13 @@ _finder = Finder(
 
 
 def start() -> None:
-    _finder.install()
+    finder.install()
     observers[__name__] = loaders.LoaderObserver()
     hook_processes(start)
 
 
 def stop() -> None:
-    _finder.uninstall()
+    finder.uninstall()
     observers.pop(__name__, None)
     undo_patches()
 

@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 
 from castwise._explain.findings import Finding, Place, Row
-from castwise._explain.fixes import cure
-from castwise._explain.following import ledger, tables
+from castwise._explain.fixing.advice import cure
+from castwise._explain.fixing.changes import cast_at
+from castwise._explain.fixing.cures import worded
+from castwise._explain.following import frames, ledger
 from castwise._explain.following.calls import MAYBE_CASTS, Call, operands_in
 from castwise._explain.following.traces import Pending
 from castwise._explain.following.values import KINDS, dtype_of, is_float, is_integer, leaves
 from castwise._explain.journal import journal
 from castwise._explain.silent.damage import Damage, damage, show
 from castwise._explain.silent.reading import numbers
-from castwise._explain.silent.reports import defer, confirm, ending, silent
+from castwise._explain.silent.reports import confirm, defer, ending, silent
 
 _CONVERTERS = frozenset(
     {"tensor", "as_tensor", "array", "asarray", "asanyarray", "ascontiguousarray", "fromiter"}
@@ -57,8 +59,8 @@ def check_cast(call: Call, result: Any) -> bool:
         return False
     source = call.args[0]
     if KINDS[type(result)] == "frame":
-        old = tables.dtypes_of(source) if KINDS[type(source)] == "frame" else {}
-        for label, dtype in tables.dtypes_of(result).items():
+        old = frames.dtypes_of(source) if KINDS[type(source)] == "frame" else {}
+        for label, dtype in frames.dtypes_of(result).items():
             if old.get(label, dtype) != dtype:
                 _judge(call, source[label], result, dtype)
         return False
@@ -193,6 +195,10 @@ def check_store(call: Call, result: Any) -> bool:
     finding, trace = damaged(harm, dtype, call.place), ledger.trace_of(result)
     if trace and trace.birth.how == "allocated":
         rows = (trace.rows[0], *(s for s in finding.rows if s.place != trace.birth.place))
-        finding = finding._replace(rows=rows, fix=f"{cure(trace, harm.wanted)}.")
+        point = trace.points.kind
+        is_there = point and point.span.line == trace.birth.place.line
+        changes = cast_at(point, harm.wanted) if point and is_there else []
+        fix, edits = worded(changes, cure(trace, harm.wanted))
+        finding = finding._replace(rows=rows, fix=fix, edits=edits)
     journal.report(call.place, finding)
     return True

@@ -84,7 +84,9 @@ def _in_float(values: Any, dtype: str) -> Damage | None:
         if 2 * vanished.sum() > (size > 0).sum() and size.max() < 1e-4:
             return Damage("underflow", f"{show(values[vanished][0])} becomes 0", wider)
     large = np.isfinite(size) & (size > _EXACT_UP_TO[dtype])
-    if not large.any() or (dtype != "float32" and values.dtype.kind == "f"):
+    # In 16 bits, any measurement is rounded. Whole numbers may be positions.
+    is_measured = values.dtype.kind == "f" and (values[large] != np.trunc(values[large])).any()
+    if not large.any() or (dtype != "float32" and is_measured):
         return None
     if values.ndim != 2 or values.shape[1] > 64:
         return _lost_digits(values[large], dtype)

@@ -8,13 +8,13 @@ from typing import Any
 from castwise._explain.errors import backward
 from castwise._explain.errors.failed_calls import loss_operands, loss_row
 from castwise._explain.findings import Finding, Row
-from castwise._explain.fixes import fix_for
+from castwise._explain.fixing.cures import cure_for
 from castwise._explain.following.calls import Call, Operand
 from castwise._explain.following.traces import Pending
 from castwise._explain.following.values import KINDS, dtype_of, is_float
 from castwise._explain.journal import journal
 from castwise._explain.silent.arithmetic import plain_name
-from castwise._explain.silent.reports import defer, confirm, ending, silent
+from castwise._explain.silent.reports import confirm, defer, ending, silent
 from castwise._explain.silent.shapes import broadcast, crosses
 
 _SCALINGS = frozenset({"mul", "multiply", "truediv", "div", "divide"})
@@ -41,8 +41,9 @@ def check_loss(call: Call, result: Any) -> bool:
     elif row.meaning == "signs" and target.dtype == "uint8":
         message = f"{call.title} ({call.place}) negates its target, which wraps around in uint8."
         rows = ending(target.trace.rows if target.trace else (), Row("used", call.place))
-        fix = fix_for(target.trace, "float32", "target")
-        journal.report(call.place, silent("wrap-around", message, fix, rows, "uint8", "float32"))
+        fix, edits = cure_for(target, "float32", "target", call)
+        finding = silent("wrap-around", message, fix, rows, "uint8", "float32")
+        journal.report(call.place, finding._replace(edits=edits))
     return True
 
 
@@ -84,5 +85,5 @@ def _promotion(call: Call, what: str, double: Operand, learner: Operand) -> Find
         f"lack, because a float64 operand meets the model's {learner.dtype}."
     )
     rows = ending(double.trace.rows if double.trace else (), Row("used", call.place))
-    fix = fix_for(double.trace, "float32", "target")
-    return silent("promotion", message, fix, rows, "float64", "float32")
+    fix, edits = cure_for(double, "float32", "target", call)
+    return silent("promotion", message, fix, rows, "float64", "float32")._replace(edits=edits)

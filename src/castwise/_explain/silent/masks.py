@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from castwise._explain.findings import Row
-from castwise._explain.fixes import fix_for
+from castwise._explain.fixing.cures import cure_for
 from castwise._explain.following.calls import Call, Operand
 from castwise._explain.following.values import is_float, is_integer
 from castwise._explain.journal import journal
@@ -19,9 +19,12 @@ _ADDITIVE_MASKS = frozenset(
 
 
 def _report(call: Call, mask: Operand, effect: str) -> None:
+    if journal.settled("mask", call.place):
+        return
     message = f"A mask of zeros and ones is {mask.dtype}, so {effect}."
     rows = ending(mask.trace.rows if mask.trace else (), Row("used", call.place))
-    finding = silent("mask", message, fix_for(mask.trace, "bool"), rows, mask.dtype, "bool")
+    fix, edits = cure_for(mask, "bool", "mask", call)
+    finding = silent("mask", message, fix, rows, mask.dtype, "bool")._replace(edits=edits)
     journal.report(call.place, finding)
 
 

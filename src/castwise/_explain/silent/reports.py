@@ -29,7 +29,7 @@ def ending(rows: tuple[Row, ...], last: Row) -> tuple[Row, ...]:
 
 def defer(value: Any, pending: Pending) -> None:
     if trace := ledger.trace_of(value):
-        ledger.record(value, trace.with_pending(pending))
+        ledger.record(value, trace.replace(pending=pending))
 
 
 def confirm(operand: Operand, use: Use, place: Place) -> None:

@@ -5,7 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from castwise._explain.findings import Finding
-from castwise._explain.fixes import cure
+from castwise._explain.fixing.advice import cure
+from castwise._explain.fixing.changes import cast_at
+from castwise._explain.fixing.cures import worded
 from castwise._explain.following.batches import field_name, sample_trace
 from castwise._explain.following.traces import Pending
 from castwise._explain.following.values import KINDS, Path, dtype_of, is_float, is_integer
@@ -28,8 +30,11 @@ def mixed_field(dataset: Any, path: Path, examples: dict[str, Any]) -> Finding:
         f"The samples of {field_name(path)} are {' and '.join(sorted(examples))}, so the dtype "
         "of a batch depends on which are in it, and on their order."
     )
-    fix = f"{cure(trace, wanted)}, or use castwise.DataLoader."
-    return silent("mixed samples", message, fix, trace.rows if trace else (), found, wanted)
+    point = trace and trace.points.kind
+    changes = cast_at(point, wanted) if point and is_float(wanted) else []
+    fix, edits = worded(changes, cure(trace, wanted), ", or use castwise.DataLoader")
+    finding = silent("mixed samples", message, fix, trace.rows if trace else (), found, wanted)
+    return finding._replace(edits=edits)
 
 
 def check_field(dataset: Any, path: Path, examples: dict[str, Any], field: Any) -> None:

@@ -72,7 +72,7 @@ def _is_pairwise(flat: Operand, column: Operand) -> bool:
         return True  # One thing against itself.
     if not column.trace.axes.asked_for:
         return False
-    if column.trace.birth.why.startswith("argmax") and _batched_at(flat):
+    if column.trace.birth.by == "argmax" and _batched_at(flat):
         return False  # Predicted classes, kept as a column, against a batch's labels.
     # A target may be made a column long before it meets a flat prediction.
     since_batching = _batched_at(column)

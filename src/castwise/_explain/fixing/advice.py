@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from castwise._explain.following.calls import Operand
 from castwise._explain.following.traces import Trace
 from castwise._explain.following.values import is_float
+from castwise._explain.silent.reading import numbers
 
 _TENSOR_METHODS = {"float32": ".float()", "int64": ".long()", "bool": ".bool()"}
 
@@ -29,8 +31,8 @@ def cure(trace: Trace | None, wanted: str) -> str:
     """How to get `wanted` instead of the dtype that was traced."""
     if trace is None:
         return f"convert it with {conversion('tensor', wanted)}"
-    place, how, holder, why = trace.birth
-    if why.startswith("torch.Tensor"):
+    place, how, holder, _, by = trace.birth
+    if by == "Tensor":
         return f"use torch.tensor(..., dtype=torch.{wanted}) at {place}"
     if holder == "transform":
         return f"use ToTensor, or add ToDtype(torch.{wanted}, scale=True), at {place}"
@@ -38,29 +40,37 @@ def cure(trace: Trace | None, wanted: str) -> str:
         return f"ask castwise.DataLoader for {wanted} with dtypes= at {place}"
     if holder == "number":
         return f"make it torch.tensor(..., dtype=torch.{wanted}) at {place}"
+    point = trace.points.kind or trace.points.width
     if holder == "tensor" or wanted != "bfloat16":
-        # A line that names a dtype, perhaps by position, cannot be passed a second one.
-        if how == "allocated" and not why.startswith(("asks for", "Python's")):
+        if how == "allocated" and point and point.takes_dtype:
             return f"pass dtype={spelling(holder, wanted)} at {place}"
-        if how in ("allocated", "cast", "loose cast", "model cast"):
+        if how in ("allocated", "cast", "loose cast", "model cast", "loaded"):
             return f"ask for {spelling(holder, wanted)} at {place}"
+    if holder == "frame":  # Its other columns may be dates or text.
+        return f"convert that column to {wanted} after {place}"
+    if how in ("inside", "autocast") or point is None:
+        return f"convert the value from {place} to {wanted}"
     return f"add {conversion(holder, wanted)} at {place}"
 
 
-def _is_from_torchs_loader(trace: Trace) -> bool:
-    loaders = [row.note for row in trace.trail if row.verb == "batched"]
-    return trace.birth.holder != "loader" and any("castwise" not in note for note in loaders)
+def are_pixels(operand: Operand) -> bool:
+    values = numbers(operand.value) if operand.dtype == "uint8" else None
+    return values is not None and values.ndim > 1 and bool(values.max() > 127)
 
 
 def fix_for(trace: Trace | None, wanted: str, role: str = "") -> str:
-    """The whole sentence, which offers castwise's loader where that would do it."""
     text = cure(trace, wanted)
     if trace and trace.dtype == "uint8" and is_float(wanted) and role == "input":
         text += "" if trace.birth.holder == "transform" else ", and divide pixels by 255"
-    elif trace and _is_from_torchs_loader(trace):
-        if (trace.dtype, wanted) == ("float64", "float32"):
-            text += ", or use castwise.DataLoader"
-        elif role in ("input", "target"):
-            option = "model=model" if role == "input" else "loss=criterion"
-            text += f", or use castwise.DataLoader(..., {option})"
-    return f"{text}."
+    return text
+
+
+def loader_for(trace: Trace | None, wanted: str, role: str) -> str:
+    """Offers castwise's loader, if a cast in the loader would last until the value is used."""
+    carries = trace.points.loader if trace and trace.dtype != "uint8" else ""
+    if trace and carries and (trace.dtype, wanted) == ("float64", "float32"):
+        return ", or use castwise.DataLoader"
+    if carries == "kind" and role in ("input", "target"):
+        option = "model=model" if role == "input" else "loss=criterion"
+        return f", or use castwise.DataLoader(..., {option})"
+    return ""

@@ -1,0 +1,193 @@
+"""Chooses where a cast belongs: as near the birth as is safe, or else where the value is used."""
+
+from __future__ import annotations
+
+import ast
+import itertools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from castwise._explain.findings import Edit
+from castwise._explain.fixing import advice
+from castwise._explain.fixing.changes import Change, after, append, as_edits, cast_at
+from castwise._explain.following import ledger
+from castwise._explain.following.calls import Call, Operand
+from castwise._explain.following.traces import Point, Trace
+from castwise._explain.following.values import HALVES, KINDS, TYPED, dtype_of, is_float
+from castwise._explain.silent.reading import is_zeros_and_ones, numbers
+from castwise._explain.source import source_of
+
+
+class Cure(NamedTuple):
+    words: str
+    edits: tuple[Edit, ...]
+
+
+def cure_for(
+    operand: Operand,
+    wanted: str,
+    role: str = "",
+    call: Call | None = None,
+    alike: Sequence[Operand] = (),
+) -> Cure:
+    """`call` is where the operand is used, and those `alike` need the same cast."""
+    place = f" at {operand.trace.birth.place}" if operand.trace else ""
+    if role == "prediction" and not is_float(operand.dtype):
+        return Cure(f"give the loss the model's scores, and not the integers made{place}.", ())
+    if operand.dtype.startswith("complex") and is_float(wanted):
+        return Cure(
+            f"take its abs(), or its real and imaginary parts,{place}.".replace(",.", "."), ()
+        )
+    if (
+        role != "weights"
+        and numbers(operand.value) is not None
+        and not _keeps_values(operand.value, wanted)
+    ):
+        return Cure(f"work out {wanted} values{place}: a cast would change these.", ())
+    changes = _changes(operand, wanted, role, call)
+    for other in alike if changes else ():
+        changes += _changes(other, wanted, role, call)
+    return worded(
+        changes,
+        advice.fix_for(operand.trace, wanted, role),
+        advice.loader_for(operand.trace, wanted, role),
+    )
+
+
+def worded(changes: list[Change], otherwise: str, alternative: str = "") -> Cure:
+    edits = as_edits(changes)
+    steps = dict.fromkeys(f"{c.advice} at {c.place}" for c in changes if c.advice and edits)
+    return Cure(f"{', '.join(steps) or otherwise}{alternative}.", edits)
+
+
+def _changes(operand: Operand, wanted: str, role: str, call: Call | None) -> list[Change]:
+    trace = operand.trace
+    if role == "weights":
+        # Narrower weights would make the optimizer's state narrower too.
+        narrows = wanted in HALVES or (operand.dtype == "float64" and _was_chosen(trace))
+        point = trace and (trace.points.width or trace.points.kind)
+        return cast_at(point, wanted) if point and not narrows else []
+    if trace and trace.birth.holder == "transform":
+        return _scaling_step(trace) if wanted == "float32" else []
+    if not _keeps_values(operand.value, wanted):
+        return []
+    if role == "input" and advice.are_pixels(operand) and is_float(wanted):
+        return _scaled(operand, wanted, call)
+    point = _earliest(trace, wanted) if trace else None
+    if changes := point and cast_at(point, wanted):
+        return changes
+    node = written_as(operand, call) if call else None
+    if call is None or node is None:
+        return []
+    span = source_of(call.place.file).span_of(node)
+    return cast_at(Point(span, _passed(operand, call)[0].kind), wanted)
+
+
+def _was_chosen(trace: Trace | None) -> bool:
+    return trace is not None and trace.birth.how == "model cast"
+
+
+def _earliest(trace: Trace, wanted: str) -> Point | None:
+    if (trace.dtype, wanted) == ("float64", "float32"):
+        return trace.points.width
+    point = trace.points.kind
+    # What is stored keeps its precision: only a copy, or what has just been promoted, is narrowed.
+    if point is None or (wanted in HALVES and trace.birth.how != "promoted"):
+        return None
+    fields = [field for field in ledger.latest_batch.values() if field]
+    if sum(field.points.kind == point for field in fields) > 1:
+        return None
+    others = itertools.islice(ledger.values_where(lambda t: t.points.kind == point), 64)
+    return point if all(_keeps_values(value, wanted) for value in others) else None
+
+
+def _keeps_values(value: Any, wanted: str) -> bool:
+    from castwise._explain.silent.damage import damage  # It imports NumPy.
+
+    kind = KINDS[type(value)]
+    if kind in TYPED and dtype_of(value) == "object":
+        cells = value.to_numpy() if kind == "series" else value
+        return all(type(c) in (int, float, bool) or KINDS[type(c)] == "scalar" for c in cells.flat)
+    values = numbers(value)
+    if values is None:  # There are none to lose, or they cannot be read.
+        return kind in ("tensor", "array", "sparse") and dtype_of(value).startswith(
+            ("float", "int")
+        )
+    if wanted == "bool":
+        return is_zeros_and_ones(values) or bool((values == 0).all() or (values == 1).all())
+    harm = damage(values, wanted)
+    is_harmless = harm is None or (harm.fault == "rounding" and values.dtype.kind == "f")
+    return values.dtype.kind != "c" and is_harmless
+
+
+def _scaled(operand: Operand, wanted: str, call: Call | None) -> list[Change]:
+    """Where pixels are used, since whatever else reads them may scale them itself."""
+    node = written_as(operand, call) if call else None
+    if (
+        call is None
+        or node is None
+        or wanted != "float32"
+        or _passed(operand, call)[0].kind != "tensor"
+    ):
+        return []
+    return append(source_of(call.place.file), node, ".float().div(255)")
+
+
+def _scaling_step(trace: Trace) -> list[Change]:
+    """One more step in a `Compose`, after the one that keeps uint8."""
+    if trace.points.kind is None:
+        return []
+    span = trace.points.kind.span
+    source = source_of(span.file)
+    node = source.node_at(span)
+    torch = source.name_for("torch", node)
+    match node, source.parents.get(node):
+        case ast.Call(func=ast.Attribute(value=module)), ast.List() if torch:
+            step = f"ToDtype({torch}.float32, scale=True)"
+            step = step if trace.birth.by == "ToImage" else f"ConvertImageDtype({torch}.float32)"
+            return [after(span, f", {source.text_of(module)}.{step}", f"add {step}")]
+    return []
+
+
+def _passed(operand: Operand, call: Call) -> list[Operand]:
+    """The arguments that are this operand, or that it was worked out from inside a library."""
+    birth = operand.trace and operand.trace.birth
+    return [o for o in call.operands if o.value is operand.value] or [
+        o for o in call.operands if o.trace and (o.trace.birth, o.dtype) == (birth, operand.dtype)
+    ]
+
+
+def written_as(operand: Operand, call: Call) -> ast.expr | None:
+    """The expression that gives an operand to an operation which does not change it."""
+    passed = _passed(operand, call)
+    if len(passed) != 1 or (passed[0].role == 0 and call.syntax.in_place):
+        return None
+    node = argument_of(call, passed[0].role)
+    for key in passed[0].path:
+        members = node.elts if isinstance(node, ast.Tuple | ast.List) else []
+        is_plain = key in range(len(members)) and ast.Starred not in map(type, members)
+        node = members[key] if is_plain else None
+    return node
+
+
+def argument_of(call: Call, role: int | str) -> ast.expr | None:
+    node = call.syntax.span and source_of(call.place.file).node_at(call.syntax.span)
+    written: list[Any] = []
+    match node:
+        case ast.Call(func=function, args=arguments, keywords=keywords):
+            if isinstance(role, str):
+                return next((keyword.value for keyword in keywords if keyword.arg == role), None)
+            receiver = function.value if isinstance(function, ast.Attribute) else None
+            written = [receiver] * call.has_receiver
+            written += itertools.takewhile(lambda part: type(part) is not ast.Starred, arguments)
+        case ast.BinOp(left=left, right=right) | ast.Subscript(value=left, slice=right):
+            written = [left, right]
+        case ast.Compare(left=left, comparators=others):
+            written = [left, *others]
+        case ast.UnaryOp(operand=only):
+            written = [only]
+        case ast.Assign(targets=[ast.Subscript(slice=key)], value=value):
+            written = [None, key, value]
+        case ast.AugAssign(value=value) if call.syntax.form == "update":
+            written = [None, value]
+    return written[role] if isinstance(role, int) and role < len(written) else None

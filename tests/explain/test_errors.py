@@ -1,0 +1,169 @@
+"""Errors from any library, and the edits that are offered for them."""
+
+import pytest
+
+from tests.explain.labelled import apply
+
+# The fault is born on line 1. Each is cured by its edit.
+CURABLE = {
+    "labels as a size": "y = torch.Tensor([0, 2, 1])\nnn.Linear(4, y.max().item() + 1)",
+    "a quotient as a size": "n = 8 / 2\nx = np.zeros((n, 3))\ntorch.zeros(n)",
+    "a quotient as a count": "n = len('ab') / 2\nprint(n)\nfor i in range(n): pass",
+    "a quotient as a bound": "cut = 10 * 0.8\nrows = np.arange(10)\nrows[:cut]",
+    "a number beyond uint8": "x = np.ones(3, np.uint8)\nred = x[:2]\nred * 256",
+    "a constant beyond float16": "x = torch.ones(2).half(); x.masked_fill(x > 0, -1e9)",
+    "a foreign byte order": "x = np.ones(3, '>f4')\ntorch.from_numpy(x)",
+    "two fields of a batch": """x = np.random.rand(4, 2)
+y = np.random.rand(4, 1)
+for a, b in DataLoader(TensorDataset(torch.tensor(x), torch.tensor(y)), 2):
+    F.binary_cross_entropy(nn.Linear(2, 1)(a).sigmoid(), b)""",
+    "scaled float16 weights": """model = nn.Linear(2, 1).half()
+optimizer, scaler = torch.optim.SGD(model.parameters()), torch.amp.GradScaler("cpu", 4.0)
+with torch.autocast("cpu", torch.float16):
+    loss = model(torch.ones(2)).float().sum()
+scaler.scale(loss).backward()
+scaler.step(optimizer)""",
+    "a promotion that is not undone": """q = torch.ones(2, 2).bfloat16() * torch.arange(2).float()
+v = torch.ones(2, 2).bfloat16()
+F.scaled_dot_product_attention(q, q, v)""",
+}
+
+
+@pytest.mark.parametrize("name", CURABLE)
+def test_the_birth_is_named_and_the_edit_cures(explain, server, tmp_path, name):
+    result = explain(CURABLE[name])
+    assert (result.status, result.origin) == (1, "train.py:1"), result.err
+    apply(result.findings[0]["edits"], tmp_path)
+    cured = server.run(tmp_path)
+    assert (cured.status, cured.findings) == (0, []), result.err + cured.err
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        "from PIL import Image; Image.fromarray(x.reshape(1, 1, 3))",
+        "from sklearn.metrics import accuracy_score; accuracy_score(x, x)",
+        "x << 1",
+        "assert x.dtype == np.float32",
+        "if x.dtype != np.float32: raise ValueError('no')",
+        "torch.arange(3)[torch.from_numpy(x)]",
+    ],
+)
+def test_the_trail_is_shown_even_where_there_is_no_sure_edit(explain, failure):
+    result = explain(f"x = np.random.rand(3)\n{failure}")
+    assert (result.status, result.origin) == (1, "train.py:1"), result.err
+    assert result.findings[0]["edits"] == []
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        "assert x.sum() > 9",
+        "x[x[:2] > 0]",
+        "bool(torch.from_numpy(x))",
+        "torch.from_numpy(x).expand(())",
+        "nn.Dropout(2.0)",
+        "{}[x[0]]",
+        "w = torch.ones(2, requires_grad=True).exp(); w += 1; w.sum().backward()",
+        "import pandas as pd; pd.Series(x).loc[[7, 8]]",
+    ],
+)
+def test_a_message_that_only_mentions_a_dtype_is_left_alone(explain, failure):
+    result = explain(f"x = np.random.rand(3)\n{failure}")
+    assert (result.status, result.findings) == (1, []), result.err
+
+
+def test_an_edit_passes_over_a_frame_with_dates(explain):
+    pytest.importorskip("pandas")
+    result = explain("""
+        import io, pandas as pd
+        table = pd.read_csv(io.StringIO("date,load,heat\\n2020-01-01,1.5,2.5"))
+        numbers = table[["load", "heat"]]
+        nn.Linear(2, 1)(torch.from_numpy(numbers.to_numpy(copy=True)))
+    """)
+    assert result.origin == "train.py:2"
+    (edit,) = result.findings[0]["edits"]
+    assert edit["text"].endswith("numbers.to_numpy(copy=True, dtype=np.float32)))")
+
+
+def test_no_edit_narrows_a_running_average_or_positions(explain):
+    result = explain("""
+        mean = np.zeros(2)
+        for _ in range(3):
+            mean += 0.1 * (np.ones(2, np.float32) - mean)
+        nn.Linear(2, 1)(torch.from_numpy(mean))
+    """)
+    assert [edit["line"] for edit in result.findings[0]["edits"]] == [4]
+    result = explain("nn.Linear(1, 1).bfloat16()(torch.arange(2000.0)[:, None])")
+    assert result.findings[0]["edits"] == []
+
+
+def test_the_loader_is_suggested_only_where_its_cast_would_last(explain):
+    source = """
+        data = TensorDataset(torch.from_numpy(np.random.rand(4, 2)))
+        for (x,) in DataLoader(data, 2):
+            nn.Linear(2, 1)({})
+    """
+    assert "castwise.DataLoader" in explain(source.format("x * 2")).findings[0]["fix"]
+    shifted = source.format("x - torch.from_numpy(np.ones(2))")
+    assert "castwise.DataLoader" not in explain(shifted).findings[0]["fix"]
+
+
+def test_both_precisions_are_traced(explain):
+    result = explain("""
+        x = torch.ones(2)
+        model = nn.Linear(2, 1)
+        model.to(torch.bfloat16)
+        model(x)
+    """)
+    rows = [result.findings[0]["origin"], *result.findings[0]["trail"]]
+    assert [(row["step"], row["line"]) for row in rows] == [
+        ("born", 1),
+        ("meets", 3),
+        ("failed", 4),
+    ]
+
+
+def test_an_alias_is_not_a_birth(explain):
+    result = explain("""
+        n = 8
+        class Clicks(Dataset):
+            def __init__(self):
+                self.seen = [1] * 4 + [0] * 4
+            def __len__(self): return 8
+            def __getitem__(self, i):
+                answers = self.seen if i >= 0 else []
+                return torch.ones(2), answers[i]
+        for x, y in DataLoader(Clicks(), 4):
+            nn.BCEWithLogitsLoss()(x[:, 0], y)
+    """)
+    assert result.origin == "train.py:4"
+
+
+def test_float_labels_are_followed_into_a_trainer_that_picks_another_loss(explain):
+    for library in ("datasets", "transformers", "accelerate"):
+        pytest.importorskip(library)
+    result = explain("""
+        import datasets, pandas as pd, transformers as t
+        frame = pd.DataFrame({"input_ids": [[1, 2]] * 9, "label": [0, 1, 2, 1] * 2 + [None]})
+        data = datasets.Dataset.from_pandas(frame.dropna(), preserve_index=False)
+        sizes = dict(vocab_size=9, dim=8, n_layers=1, n_heads=2, hidden_dim=8, num_labels=3)
+        model = t.DistilBertForSequenceClassification(t.DistilBertConfig(**sizes))
+        options = t.TrainingArguments("run", use_cpu=True, max_steps=1, report_to="none")
+        t.Trainer(model, options, train_dataset=data).train()
+    """)
+    assert (result.origin, result.findings[0]["wanted"]) == ("train.py:2", "int64"), result.err
+
+
+@pytest.mark.parametrize(
+    ("ending", "count"),
+    [
+        ("# noqa: castwise", 0),
+        ("# noqa: E501, castwise", 0),
+        ("# noqa", 1),
+        (";'# noqa: castwise'", 1),
+    ],
+)
+def test_noqa_silences_a_silent_fault_but_no_error(explain, ending, count):
+    assert len(explain(f"np.full(2, 200, np.uint8) + 100  {ending}").findings) == count
+    assert len(explain(f"torch.arange(3).mean()  {ending}").findings) == 1
