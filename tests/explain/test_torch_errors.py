@@ -18,9 +18,9 @@ def test_every_row_is_read():
 @pytest.mark.parametrize(("message", "example", "cure"), ROWS, ids=[row[1] for row in ROWS])
 def test_a_row(explain, message, example, cure):
     pytest.importorskip("pandas")
-    result = explain(f"{SETUP}{cure}\nprint('cured')\n{example}")
+    result = explain(f"{SETUP}{cure}\nprint('cured')\n{SETUP}{example}")
     assert result.out == "cured\n", result.err
-    if torch.__version__ >= "2.14":
+    if torch.__version__.startswith("2.14."):
         assert message in result.err
     elif result.status == 0:
         pytest.skip("this version of torch accepts it")
