@@ -152,7 +152,7 @@ def stacks(folder: str) -> Iterator[Workload]:
             "stock, 2 workers": build(data, stock, 2),
         }
         contenders = {key: lambda loader=loader: drain(loader) for key, loader in loaders.items()}
-        yield Workload(f"Batched under {name}", rows, contenders, {"stock": 5}, rounds=3)
+        yield Workload(f"Batched under {name}", rows, contenders, {"stock": 5}, rounds=5)
 
 
 def workloads() -> Iterator[Workload]:

@@ -26,6 +26,7 @@ _STATE_METHODS = ("state_dict", "load_state_dict")
 
 
 class _Epoch(NamedTuple):
+    collate: Collate
     batcher: Batcher
     reader: Reader
 
@@ -64,15 +65,18 @@ class Batched(View):
         return super().__getitems__(indices)
 
     def _reader_for(self, fetcher: Any) -> Reader | None:
+        epoch = self._epochs.get(fetcher)
+        if epoch is not None and state_of(epoch.collate).batcher() is epoch.batcher:
+            return epoch.reader
         collate, keys = _without_column_filter(fetcher.collate_fn)
         if not runs_shipped(collate, Collate, "__call__"):
             return None
-        batcher, epoch = state_of(collate).batcher(), self._epochs.get(fetcher)
-        if epoch is None or epoch.batcher is not batcher:
-            dataset = self._dataset if keys is None else _with_keys(self._dataset, keys)
-            epoch = self._epochs[fetcher] = _Epoch(batcher, Reader(dataset, batcher, batched=True))
-            epoch.reader.trace()
-        return epoch.reader
+        dataset = self._dataset if keys is None else _with_keys(self._dataset, keys)
+        batcher = state_of(collate).batcher()
+        reader = Reader(dataset, batcher, batched=True)
+        reader.trace()
+        self._epochs[fetcher] = _Epoch(collate, batcher, reader)
+        return reader
 
     def __getattr__(self, name: str) -> Any:
         if name in ("_dataset", "_epochs") or name.startswith("__"):
