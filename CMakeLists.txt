@@ -34,12 +34,14 @@ nanobind_add_module(_native NOMINSIZE
   native/kernels/images/windows.cpp
   native/kernels/isa.cpp
   native/kernels/parallel.cpp
+  native/kernels/statistics.cpp
   native/python/arrays.cpp
   native/python/bind_batches.cpp
   native/python/bind_chunks.cpp
   native/python/bind_files.cpp
   native/python/bind_images.cpp
   native/python/bind_samples.cpp
+  native/python/bind_statistics.cpp
   native/python/module.cpp
   native/python/threads.cpp
 )

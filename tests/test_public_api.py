@@ -19,6 +19,7 @@ SIGNATURES = {
     "ArrayDataset.from_frame": "(frame, *, target=None, features=None, classes=None)",
     "Batched": "(dataset)",
     "Collate": "(collate_fn=None, *, dtypes=None, pad=None, lossy='raise')",
+    "DataLoader.check": "(self, limit=None)",
     "DataLoader.describe": "(self)",
     "DType.name_in": "(self, dialect)",
     "cast": "(data, dtype, *, lossy='raise')",
@@ -39,8 +40,9 @@ CLASSES = {
     "CastError": (ValueError, {"field", "sample"}),
     "Collate": (object, set()),
     "DType": (str, {"bits", "kind", "max", "min", "name_in", "numpy", "torch"}),
-    "DataLoader": (torch.utils.data.DataLoader, {"collate_fn", "describe"}),
+    "DataLoader": (torch.utils.data.DataLoader, {"check", "collate_fn", "describe"}),
     "PrecisionWarning": (UserWarning, set()),
+    "Report": (object, {"ok"}),
 }
 NAMES = {*CLASSES, "cast", "dtype", "policy"}
 
@@ -66,7 +68,7 @@ for data in castwise.ArrayDataset(x, y), list(zip(x, y)):
     loader = castwise.DataLoader(
         data, 2, shuffle=True, model=torch.nn.Linear(3, 2), loss=torch.nn.CrossEntropyLoss()
     )
-    loader.describe(), list(loader)
+    loader.describe(), loader.check(), list(loader)
 with castwise.policy(float="float32"):
     castwise.cast([1, 2], float)
 report()
@@ -112,7 +114,9 @@ def test_a_class(name):
 def test_instances_add_no_surprises():
     data = castwise.ArrayDataset(torch.ones(2))
     ours, torchs = castwise.DataLoader(data), torch.utils.data.DataLoader(data)
-    assert public(ours) - public(torchs) == {"describe", "dtypes", "model", "loss", "pad", "lossy"}
+    options = {"dtypes", "model", "loss", "pad", "lossy"}
+    assert public(ours) - public(torchs) == {"check", "describe", *options}
+    assert public(ours.check()) == {"fields", "ok", "problems"}
     assert public(data) == {"from_frame"}
     assert public(castwise.Collate()) == set()
 

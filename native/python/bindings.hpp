@@ -12,5 +12,6 @@ void bind_chunks(nb::module_& module);
 void bind_files(nb::module_& module);
 void bind_images(nb::module_& module);
 void bind_samples(nb::module_& module);
+void bind_statistics(nb::module_& module);
 
 }  // namespace castwise

@@ -45,4 +45,5 @@ NB_MODULE(_native, module) {
     castwise::bind_files(module);
     castwise::bind_images(module);
     castwise::bind_samples(module);
+    castwise::bind_statistics(module);
 }

@@ -12,6 +12,7 @@ from castwise._errors import (
 
 if _typing.TYPE_CHECKING:
     from castwise._casting.cast import cast
+    from castwise._checking.report import Report
     from castwise._collating.collate import Collate
     from castwise._dtypes import DType, dtype
     from castwise._loading.batched import Batched
@@ -29,6 +30,7 @@ __all__ = [
     "DType",
     "DataLoader",
     "PrecisionWarning",
+    "Report",
     "cast",
     "dtype",
     "policy",
@@ -41,6 +43,7 @@ _HOMES = {
     "Collate": "castwise._collating.collate",
     "DataLoader": "castwise._loading.loader",
     "DType": "castwise._dtypes",
+    "Report": "castwise._checking.report",
     "cast": "castwise._casting.cast",
     "dtype": "castwise._dtypes",
     "policy": "castwise._policy",

@@ -111,6 +111,23 @@ def pick_integers(sequence: object, rows: object, cls: type, out: object, /) -> 
 def labels_fit(labels: Tensor, classes: int, ignored: int, /) -> bool:
     """Whether every int64 label is in `range(classes)` or equals `ignored`."""
 
+WHOLE: int
+FITS_FLOAT16: int
+FITS_BFLOAT16: int
+FITS_FLOAT32: int
+FEW: int
+"""There are at most `MOST_DISTINCT` different ones."""
+MOST_DISTINCT: int
+
+def statistics(
+    array: object, traits: int, /
+) -> tuple[float | None, float | None, int, int, int, list[tuple[float, int]]]:
+    """The least and greatest finite value, the counts of NaN and inf, traits, and value counts.
+
+    The traits are those of `traits` that all finite values have; integers are asked only `FEW`.
+    With that, each finite value comes with its count. The array must be contiguous.
+    """
+
 def split_sequences(samples: tuple[Any, ...], width: int, /) -> Columns | None:
     """`zip(*samples)`, or None unless all are plain lists or tuples of that length."""
 

@@ -157,3 +157,8 @@ def uncompiled(module: torch.nn.Module) -> torch.nn.Module | None:
 def may_have_compiled() -> bool:
     """Asking torch's compiler anything would import it, which takes seconds."""
     return "torch._dynamo" in sys.modules
+
+
+def stop_workers(iterator: object) -> None:
+    """Otherwise they stop when the last reference to torch's iterator goes."""
+    getattr(iterator, "_shutdown_workers", lambda: None)()

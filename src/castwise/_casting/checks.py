@@ -57,9 +57,9 @@ def worst_loss(values: torch.Tensor, result: torch.Tensor) -> Loss | None:
     """What went worst on the way from `values` to `result`, which is `values.to(a dtype)`."""
     if values.dtype == result.dtype or values.is_meta:
         return None
-    values, result = _plain(values), _plain(result)
+    values, result = dense(values), dense(result)
     losses = []
-    for harm, mask in _harms(values, result):
+    for harm, mask in harms(values, result):
         if mask.any():
             first = mask.reshape(-1).view(torch.uint8).argmax()
             index = tuple(int(i) for i in torch.unravel_index(first, mask.shape))
@@ -68,7 +68,7 @@ def worst_loss(values: torch.Tensor, result: torch.Tensor) -> Loss | None:
     return worst(losses)
 
 
-def _plain(tensor: torch.Tensor) -> torch.Tensor:
+def dense(tensor: torch.Tensor) -> torch.Tensor:
     """The values as a dense tensor, on a device that has float64."""
     tensor = tensor.detach()
     if tensor.is_nested:
@@ -81,10 +81,11 @@ def _plain(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.cpu() if tensor.device.type == "mps" else tensor
 
 
-def _harms(values: torch.Tensor, result: torch.Tensor) -> Iterator[tuple[Harm, torch.Tensor]]:
+def harms(values: torch.Tensor, result: torch.Tensor) -> Iterator[tuple[Harm, torch.Tensor]]:
+    """Each harm that the cast to `result` may do, with a mask of the values to which it does."""
     if values.is_complex():
         if result.is_complex():
-            yield from _harms(values.imag, result.imag)
+            yield from harms(values.imag, result.imag)
         else:
             yield Harm.IMAGINARY, values.imag != 0
         values = values.real

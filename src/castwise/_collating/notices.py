@@ -141,3 +141,10 @@ def changes_between_batches(before: torch.dtype, now: torch.dtype) -> str:
         "the samples differ in dtype.\n"
         "Give the samples one dtype, or choose one for this field with dtypes=."
     )
+
+
+def about_unfitted(field: str, shape: object, needed: object) -> str:
+    return (
+        f"{field} stays {shape}, but the loss needs {needed} for the model's output as it is. "
+        "Reshape one of the two in your loop, or pass reshape=True."
+    )

@@ -20,7 +20,7 @@ from castwise._collating.field import FieldCaster
 from castwise._collating.locations import Indices, at_sample, sample_name
 
 # Python's interface takes longer to open a tensor than torch.stack takes to copy one this small.
-_SMALL_TENSOR_BYTES = 8 * 1024
+SMALL_TENSOR_BYTES = 8 * 1024
 _NAMES = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
 _NUMBERS: dict[type, torch.dtype] = {
     bool: torch.bool,
@@ -38,7 +38,7 @@ def stack_field(field: FieldCaster, values: tuple[Any, ...], indices: Indices) -
     if field.fill is not None and (padded := _pad_natively(field, values)) is not None:
         return padded
     if (form := kernels.form_of(first)) is not None:
-        if type(first) is torch.Tensor and first.nbytes < _SMALL_TENSOR_BYTES:
+        if type(first) is torch.Tensor and first.nbytes < SMALL_TENSOR_BYTES:
             if kernels.alike_tensors(values, form):
                 return field.cast(torch.stack(values), indices)
         elif (stacked := _stack_natively(field, values, form, padded=False)) is not None:

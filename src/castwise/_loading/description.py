@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from torch.utils.data import DataLoader, IterableDataset, SequentialSampler, default_convert
 
 from castwise._casting.checks import name_of
-from castwise._collating.notices import Decision, Passed, Reporter
+from castwise._collating.notices import Decision, Passed, Reporter, about_unfitted
 from castwise._loading import options
 from castwise._text import Text, arguments, printable, shape_range, table
 
@@ -75,10 +75,7 @@ def _row(field: Decision | Passed, is_refused: bool) -> _Row:
 def _about_shape(field: Decision | Passed) -> str:
     if isinstance(field, Passed) or field.unfitted is None:
         return ""
-    return (
-        f"{field.field} stays {field.shape}, but the loss needs {field.unfitted} for the model's "
-        "output as it is. Reshape one of the two in your loop, or pass reshape=True."
-    )
+    return about_unfitted(field.field, field.shape, field.unfitted)
 
 
 def _with_items_folded(rows: list[_Row]) -> list[_Row]:

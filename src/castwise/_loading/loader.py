@@ -10,6 +10,8 @@ from torch.utils.data import Dataset, Sampler, default_convert
 
 from castwise import _needs, _pickles
 from castwise._casting.messages import Lossy
+from castwise._checking import run
+from castwise._checking.report import Report
 from castwise._collating.collate import collate_over, parse_options, state_of
 from castwise._loading import description, devices, epochs, options, paths
 from castwise._loading.cache import parse as parse_budget
@@ -200,6 +202,15 @@ class DataLoader(torch.utils.data.DataLoader[T_co]):
         path = paths.describe(self, state, preview.reader)
         notes += paths.notes(self, state, preview)
         return description.describe(seen, path, notes)
+
+    def check(self, limit: int | None = None) -> Report:
+        """Tells what is in the data, and lists every sample that would fail or train badly.
+
+        It reads each sample once, or the first `limit`, in index order. It leaves the sampler and
+        the random states alone, and never raises for bad data. An iterable data set needs `limit`,
+        and is consumed that far.
+        """
+        return run.check(self, self._castwise, limit)
 
 
 # The rest are functions, so that a subclass is free to use names such as `_epoch`. They write to

@@ -30,13 +30,14 @@ class Preview:
             loader.dataset, self._batcher, batched=loader.batch_sampler is not None
         )
 
-    def batch(self, size: int) -> Any:
+    def batch(self, size: int, indices: list[Any] | None = None) -> Any:
+        """Of the first samples, or of those at `indices`."""
         loader = self._loader
         if isinstance(loader.dataset, IterableDataset):
             raise NoPreviewError("an iterable data set is not read ahead")
         with _needs.untouched_random_state(loader.dataset, self._batcher.collate_fn):
             try:
-                if indices := first_indices(loader, size):
+                if indices := indices or first_indices(loader, size):
                     task = indices if loader.batch_sampler is not None else indices[0]
                     if loader.num_workers and not self.reader.trace():
                         return workers.read_in_worker(loader, self._batcher, task)

@@ -80,12 +80,12 @@ def _read_each(dataset: Any, indices: list[Any]) -> list[Any]:
             samples.append(dataset[index])
     except Exception as error:
         error.add_note(f"while reading sample {index_text(indices[len(samples)])}")
-        _name_the_file(error)
+        name_the_file(error)
         raise
     return samples
 
 
-def _name_the_file(error: Exception) -> None:
+def name_the_file(error: Exception) -> None:
     """Pillow does not say which file is damaged, but the calls that were reading it know."""
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     if package_of(frames[-1]) != "PIL":

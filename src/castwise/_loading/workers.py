@@ -111,20 +111,24 @@ def read_in_worker(loader: DataLoader[Any], batcher: Batcher, task: Any) -> Any:
     A data set may open its file on first use, so that each worker has its own handle. Read here
     first, it would hand one handle to all the workers, which would then read each other's rows.
     """
-    inner: DataLoader[Any] = DataLoader(
-        _InnerDataset(loader, batcher),  # type: ignore[arg-type]
+    with torch.device("cpu"):  # The seed is drawn on the default device.
+        (delivery,) = run_tasks(loader, _InnerDataset(loader, batcher), [task], 1)
+    return _receive(delivery, batcher.notify)
+
+
+def run_tasks(loader: DataLoader[Any], doer: Any, tasks: Any, workers: int) -> DataLoader[Any]:
+    """`doer[task]` for each, in workers set up as the loader's. `doer.dataset` is the user's."""
+    return DataLoader(
+        doer,
         batch_size=None,
-        sampler=[task],
-        num_workers=1,
+        sampler=tasks,
+        num_workers=workers,
         collate_fn=as_is,
         timeout=loader.timeout,
         worker_init_fn=partial(_start_worker, loader.worker_init_fn),
         multiprocessing_context=loader.multiprocessing_context,
         generator=torch.Generator(),
     )
-    with torch.device("cpu"):  # The seed is drawn on the default device.
-        (delivery,) = inner
-    return _receive(delivery, batcher.notify)
 
 
 def is_read_by_torch(dataset: object) -> bool:

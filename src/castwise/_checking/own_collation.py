@@ -1,0 +1,189 @@
+"""Checks samples that castwise would collate itself, and batches that were read whole."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from castwise._casting.native import kernels
+from castwise._checking import pieces
+from castwise._checking.examiner import Examiner, ignore
+from castwise._checking.findings import Fault, Positions, Structure, samples_at
+from castwise._checking.pieces import Piece
+from castwise._collating.columns import Column, Rows, Take
+from castwise._collating.field import FieldCaster
+from castwise._collating.gathering import gather_field
+from castwise._collating.rules import Rules
+from castwise._collating.samples import Collated, Values, Walk
+from castwise._collating.specs import KEEP
+from castwise._collating.stacking import stack_field
+from castwise._tables.chunked import ChunkedColumn
+from castwise._trees import TOP, Layout, Place, kind_of
+
+# Lists of many lengths that are not padded make a field of each element. Their samples are at
+# fault anyway, so the values of only so many of those fields are examined in each chunk.
+_MOST_UNUSUAL_FIELDS = 500
+_UNCAST = Rules(dtypes=KEEP)
+
+
+class OwnCollation:
+    """`together` says that any two samples may meet in a batch. `keys` are the data set's."""
+
+    def __init__(self, examiner: Examiner, keys: Any, *, together: bool) -> None:
+        self._examiner, self._keys, self._together = examiner, keys, together
+        self._uncast = functools.lru_cache(256)(_uncast_caster)
+
+    def gather(
+        self, layout: Layout, columns: list[Column], rows: Rows, samples: Positions
+    ) -> list[tuple[FieldCaster, Piece | Values]]:
+        """For `add_gathered`. This may raise, and then no values have been counted."""
+        pairs = zip(self._examiner.casters(layout, samples), columns, strict=True)
+        return [(field, self._gather(field, column, rows, samples)) for field, column in pairs]
+
+    def _gather(
+        self, field: FieldCaster, column: Column, rows: Rows, samples: Positions
+    ) -> Piece | Values:
+        if isinstance(column, list):
+            return tuple(column)
+        pads = field.fill is not None
+        array: Any = column.array if isinstance(column, Take) else None
+        if isinstance(column, Take) and isinstance(array, ChunkedColumn) and array.ragged:
+            if not pads or (measured := array.native.measure(column.rows)) is None:
+                return tuple(array.take(array.wrapped(column.rows)))
+            padded = gather_field(self._uncast(field.place, 0), column, rows)
+            return pieces.unpadded(padded, samples, np.frombuffer(measured[0], np.int64))
+        values = gather_field(self._uncast(field.place, None), column, rows)
+        return Piece(values, samples) if isinstance(values, torch.Tensor) else tuple(values)
+
+    def add_gathered(
+        self, layout: Layout, fields: list[tuple[FieldCaster, Piece | Values]], samples: Positions
+    ) -> None:
+        self._examiner.findings.structures[_structure(layout)].add(samples)
+        for field, values in fields:
+            if isinstance(values, Piece):
+                self._examiner.add(values, field)
+            elif piece := pieces.stacked(values, samples, pads=field.fill is not None):
+                self._examiner.add(piece, field)
+            else:
+                self._add_unlike(field, values, samples)
+
+    def add(self, values: Any, samples: Positions) -> None:
+        if samples and not self._add_alike(tuple(values), samples):
+            self._add_by_structure(tuple(values), samples)
+
+    def _walk(self, values: Values, samples: Positions) -> Walk:
+        rules = self._examiner.rules
+        keys = [self._keys[samples[0]]] if len(samples) == 1 else None
+        return Walk(values, rules.pad, keys, rules.keys_may_lack)
+
+    def _add_alike(self, values: Values, samples: Positions) -> bool:
+        """False, with nothing counted, unless the samples have one structure."""
+        try:
+            walk = self._walk(values, samples)
+        except Exception:
+            return False
+        pads = self._examiner.rules.pad is not None
+        if len(values) > 1 and any(_hides_containers(each, pads) for each in walk.columns):
+            return False
+        fields: list[tuple[FieldCaster, Piece | Values]] = []
+        casters = self._examiner.casters(walk.layout, samples)
+        for field, column in zip(casters, walk.columns, strict=True):
+            if not isinstance(column, Collated):
+                fields.append((field, column))
+            elif isinstance(column.value, torch.Tensor):
+                piece = Piece(column.value, samples, "batch")
+                fields.append(
+                    (field, Piece(column.value, samples) if piece.has_batch_axis else piece)
+                )
+            else:
+                self._examiner.passed(field.place, type(column.value).__name__, samples)
+        self.add_gathered(walk.layout, fields, samples)
+        return True
+
+    def _add_by_structure(self, values: Values, samples: Positions) -> None:
+        findings = self._examiner.findings
+        groups: dict[Structure, list[int]] = {}
+        sizes: dict[Structure, int] = {}
+        for at, value in enumerate(values):
+            try:
+                walk = self._walk((value,), samples[at : at + 1])
+            except Exception as error:
+                self._blame(None, error, samples[at])
+            else:
+                groups.setdefault(structure := _structure(walk.layout), []).append(at)
+                sizes[structure] = len(walk.columns)
+        room = _MOST_UNUSUAL_FIELDS
+        for structure, group in sorted(groups.items(), key=lambda pair: -len(pair[1])):
+            own = [samples[at] for at in group]
+            if room <= 0 and self._together:
+                findings.structures[structure].add(own)
+            elif not self._add_alike(tuple(values[at] for at in group), own):
+                for at in group:
+                    self._add_alike((values[at],), [samples[at]])
+            room -= sizes[structure]
+
+    def _add_unlike(self, field: FieldCaster, values: Values, samples: Positions) -> None:
+        """Values of several dtypes or shapes, or those that the kernels do not read."""
+        if all(issubclass(cls, str | bytes) for cls in set(map(type, values))):
+            self._examiner.passed(field.place, "text", samples)
+            return
+        groups: dict[Hashable, list[int]] = {}
+        for at, value in enumerate(values):
+            groups.setdefault(kernels.form_of(value), []).append(at)
+        for form, group in groups.items():
+            own, positions = tuple(values[at] for at in group), [samples[at] for at in group]
+            if form is not None and (piece := pieces.stacked(own, positions, pads=False)):
+                self._examiner.add(piece, field)
+            else:
+                self._add_each(field, own, positions)
+
+    def _add_each(self, field: FieldCaster, values: Values, samples: Positions) -> None:
+        """By the loader's own stacking, which knows what is wrong with a value."""
+        groups: dict[Hashable, dict[int, torch.Tensor]] = {}
+        for value, position in zip(values, samples, strict=True):
+            try:
+                row = stack_field(self._uncast(field.place, None), (value,), [self._keys[position]])
+            except Exception as error:
+                self._blame(field.place.text, error, position)
+                continue
+            if isinstance(row, torch.Tensor):
+                groups.setdefault((row.dtype, row.shape, row.device), {})[position] = row
+            else:
+                self._examiner.passed(field.place, "text", [position])
+        for rows in groups.values():
+            self._examiner.add(Piece(torch.cat(list(rows.values())), list(rows)), field)
+
+    def _blame(self, field: str | None, error: Exception, position: int) -> None:
+        name, message = self._examiner.name(position), str(error)
+        message = message if name in message else f"{name}: {message}"
+        kind = ("collating", type(error).__name__)
+        self._examiner.findings.add(Fault(field, kind, samples_at([position]), message))
+
+
+def _uncast_caster(place: Place, fill: int | None) -> FieldCaster:
+    """The fill is removed again, so it need only fit every dtype."""
+    return FieldCaster(place, None, KEEP, fill, _UNCAST, ignore)
+
+
+def _hides_containers(column: Values | Collated, pads: bool) -> bool:
+    """Whether the first sample has a field, such as None, where another has a container."""
+    if isinstance(column, Collated) or len(types := set(map(type, column))) == 1:
+        return False
+    examples = {type(value): value for value in column}
+    return any(kind_of(examples[cls]) not in (None, "sequence" if pads else None) for cls in types)
+
+
+def _structure(layout: Layout) -> Structure:
+    return frozenset(_containers(layout, TOP))
+
+
+def _containers(layout: Layout, place: Place) -> Iterator[tuple[Place, int | frozenset[Hashable]]]:
+    if layout is not None:
+        yield place, len(layout.keys) if layout.kind == "sequence" else frozenset(layout.keys)
+        for key, child in zip(layout.keys, layout.children, strict=True):
+            if child is not None:
+                yield from _containers(child, place.child(layout.kind, key))
