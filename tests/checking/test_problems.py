@@ -250,9 +250,29 @@ def test_padding_does_not_count(hold):
     assert "pad=" in DataLoader(data, 8).check().problems[0].message
 
 
-def test_lists_of_very_many_lengths_are_all_counted():
-    samples = [{"ids": [1] * 5}] * 20 + [{"ids": [1] * size} for size in range(6, 306)]
-    assert found(DataLoader(samples, 8).check()) == [('["ids"]', 300, list(range(20, 120)))]
+@pytest.mark.parametrize("usual_first", [True, False])
+@pytest.mark.parametrize("hold", [lambda size: [1] * size, np.ones])
+def test_very_many_lengths_are_all_counted(hold, usual_first):
+    usual, odd = [40] * 300, list(range(41, 1241))
+    sizes = usual + odd if usual_first else odd + usual
+    samples = [{"ids": hold(size), "y": 1.0} for size in sizes]
+    samples[700]["y"], start = float("nan"), 300 if usual_first else 0
+    report = DataLoader(samples, 8).check()
+    assert sorted(found(report)) == [
+        ('["ids"]', 1200, list(range(start, start + 100))),
+        ('["y"]', 1, [700]),
+    ]
+    assert report.fields['["ids"]'].greatest_shape == (1240,)
+
+
+@pytest.mark.parametrize("first", [{"input": np.ones(3), "y": 0}, {"input": np.ones(2)}, None])
+def test_a_bad_first_sample_does_not_spoil_the_probe(first):
+    samples = [first, *({"input": np.ones(2), "y": 7 if at == 4 else 0} for at in range(1, 9))]
+    options = {"model": nn.Linear(2, 2), "loss": nn.CrossEntropyLoss()}
+    report = DataLoader(samples, 2, target="y", **options).check()
+    assert {tuple(problem.samples) for problem in report.problems} == {(0,), (4,)}
+    with pytest.raises(ValueError, match="target= names 'z'"):
+        DataLoader(samples, 2, target="z", **options).check()
 
 
 def test_options_that_do_not_fit_the_samples_are_reported():

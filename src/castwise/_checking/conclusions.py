@@ -31,9 +31,11 @@ _OWN_BATCHES = (
 
 def conclude(findings: Findings, job: Job) -> Report:
     unlike = list(_unlike_structures(findings.structures, job))
+    ragged = {fault.field for fault in unlike if fault.kind == "length"}
     for path, found in findings.fields.items():
         place = Place(text=path)
-        unlike += _unlike_forms(place, found, job)
+        if path not in ragged:
+            unlike += _unlike_forms(place, found, job)
         for fault in (*_unlike_dtypes(place, found, job), *_bad_fill(found, job)):
             findings.add(fault)
     needs = job.rules.needs

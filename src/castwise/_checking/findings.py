@@ -13,7 +13,7 @@ from castwise._trees import Place
 
 MOST_SAMPLES = 100
 MOST_FIELDS = 2000
-_MOST_GROUPS = 256
+_MOST_GROUPS = 1024
 
 K = TypeVar("K")
 Shape: TypeAlias = tuple[int, ...]
@@ -44,13 +44,16 @@ class Groups(Generic[K]):
     def __init__(self) -> None:
         self.by_key: dict[K, Samples] = {}
         self.rest = Samples()
-        """Those whose key came too late to be kept."""
+        """Those whose key was among the rarest when there were too many to keep."""
 
     def __getitem__(self, key: K) -> Samples:
         if (samples := self.by_key.get(key)) is not None:
             return samples
         if len(self.by_key) >= _MOST_GROUPS:
-            return self.rest
+            for rare in sorted(self.by_key, key=lambda k: self.by_key[k].count)[
+                : _MOST_GROUPS // 2
+            ]:
+                self.rest.merge(self.by_key.pop(rare))
         return self.by_key.setdefault(key, Samples())
 
     def merge(self, other: Groups[K]) -> None:

@@ -22,11 +22,12 @@ from castwise._collating.samples import Collated, Values, Walk
 from castwise._collating.specs import KEEP
 from castwise._collating.stacking import stack_field
 from castwise._tables.chunked import ChunkedColumn
-from castwise._trees import TOP, Layout, Place, kind_of
+from castwise._trees import MAX_DEPTH, TOP, Layout, Place, kind_of
 
-# Lists of many lengths that are not padded make a field of each element. Their samples are at
-# fault anyway, so the values of only so many of those fields are examined in each chunk.
-_MOST_UNUSUAL_FIELDS = 500
+# Without `pad=`, each element of a list is a field, which is slow and says little where the lists
+# are long and differ in length. Once a chunk shows that, each list is examined as one field.
+_LONG = 32
+_MOST_LENGTHS = 2
 _UNCAST = Rules(dtypes=KEEP)
 
 
@@ -35,6 +36,7 @@ class OwnCollation:
 
     def __init__(self, examiner: Examiner, keys: Any, *, together: bool) -> None:
         self._examiner, self._keys, self._together = examiner, keys, together
+        self._lists_are_fields = False
         self._uncast = functools.lru_cache(256)(_uncast_caster)
 
     def gather(
@@ -62,7 +64,14 @@ class OwnCollation:
     def add_gathered(
         self, layout: Layout, fields: list[tuple[FieldCaster, Piece | Values]], samples: Positions
     ) -> None:
-        self._examiner.findings.structures[_structure(layout)].add(samples)
+        structure, structures = _structure(layout), self._examiner.findings.structures
+        if not self._lists_are_fields:
+            structures[structure].add(samples)
+        else:  # As those samples were counted that came before.
+            lists = [(field.place, own) for field, own in fields if not isinstance(own, Piece)]
+            for at, position in enumerate(samples):
+                inner = (pair for place, own in lists for pair in _lengths(own[at], place))
+                structures[structure.union(inner)].add([position])
         for field, values in fields:
             if isinstance(values, Piece):
                 self._examiner.add(values, field)
@@ -78,7 +87,7 @@ class OwnCollation:
     def _walk(self, values: Values, samples: Positions) -> Walk:
         rules = self._examiner.rules
         keys = [self._keys[samples[0]]] if len(samples) == 1 else None
-        return Walk(values, rules.pad, keys, rules.keys_may_lack)
+        return Walk(values, 0 if self._lists_are_fields else rules.pad, keys, rules.keys_may_lack)
 
     def _add_alike(self, values: Values, samples: Positions) -> bool:
         """False, with nothing counted, unless the samples have one structure."""
@@ -86,7 +95,7 @@ class OwnCollation:
             walk = self._walk(values, samples)
         except Exception:
             return False
-        pads = self._examiner.rules.pad is not None
+        pads = self._examiner.rules.pad is not None or self._lists_are_fields
         if len(values) > 1 and any(_hides_containers(each, pads) for each in walk.columns):
             return False
         fields: list[tuple[FieldCaster, Piece | Values]] = []
@@ -105,26 +114,28 @@ class OwnCollation:
         return True
 
     def _add_by_structure(self, values: Values, samples: Positions) -> None:
-        findings = self._examiner.findings
         groups: dict[Structure, list[int]] = {}
-        sizes: dict[Structure, int] = {}
+        failures: dict[int, Exception] = {}
+        may_fold = self._together and self._examiner.rules.pad is None
         for at, value in enumerate(values):
             try:
                 walk = self._walk((value,), samples[at : at + 1])
             except Exception as error:
-                self._blame(None, error, samples[at])
-            else:
-                groups.setdefault(structure := _structure(walk.layout), []).append(at)
-                sizes[structure] = len(walk.columns)
-        room = _MOST_UNUSUAL_FIELDS
-        for structure, group in sorted(groups.items(), key=lambda pair: -len(pair[1])):
+                failures[samples[at]] = error.with_traceback(None)
+                continue
+            groups.setdefault(_structure(walk.layout), []).append(at)
+            is_slow = len(groups) > _MOST_LENGTHS and len(walk.columns) > _LONG
+            if is_slow and may_fold and not self._lists_are_fields:
+                self._lists_are_fields = True
+                self.add(values, samples)
+                return
+        for position, failure in failures.items():
+            self._blame(None, failure, position)
+        for group in groups.values():
             own = [samples[at] for at in group]
-            if room <= 0 and self._together:
-                findings.structures[structure].add(own)
-            elif not self._add_alike(tuple(values[at] for at in group), own):
+            if not self._add_alike(tuple(values[at] for at in group), own):
                 for at in group:
                     self._add_alike((values[at],), [samples[at]])
-            room -= sizes[structure]
 
     def _add_unlike(self, field: FieldCaster, values: Values, samples: Positions) -> None:
         """Values of several dtypes or shapes, or those that the kernels do not read."""
@@ -187,3 +198,11 @@ def _containers(layout: Layout, place: Place) -> Iterator[tuple[Place, int | fro
         for key, child in zip(layout.keys, layout.children, strict=True):
             if child is not None:
                 yield from _containers(child, place.child(layout.kind, key))
+
+
+def _lengths(value: Any, place: Place) -> Iterator[tuple[Place, int]]:
+    """As `_containers`, for lists of numbers or of such lists."""
+    if isinstance(value, list | tuple) and len(place.keys) < MAX_DEPTH:
+        yield place, len(value)
+        for at, item in enumerate(value if value and isinstance(value[0], list | tuple) else ()):
+            yield from _lengths(item, place.child("sequence", at))

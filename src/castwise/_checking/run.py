@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import numbers
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -14,16 +13,13 @@ from torch.utils.data import BatchSampler, IterableDataset, SubsetRandomSampler
 from castwise import _needs
 from castwise._casting.memory import default_device
 from castwise._checking.conclusions import conclude
-from castwise._checking.examiner import ignore
 from castwise._checking.findings import Findings
 from castwise._checking.inspector import Cost, Inspector, Job
+from castwise._checking.probing import rules_for
 from castwise._checking.progress import Advance, shown
 from castwise._checking.report import Report
 from castwise._checking.sources import Streamed
-from castwise._checking.users_collation import shielded
-from castwise._collating.batcher import Batcher
 from castwise._loading import epochs, workers
-from castwise._loading.preview import NoPreviewError, Preview
 from castwise._loading.state import LoaderState
 from castwise._torch_private import stop_workers
 
@@ -32,7 +28,6 @@ _SECONDS = 0.1  # So that progress moves, workers share evenly, and Ctrl-C is he
 _MOST_ROWS = 2**14
 _MOST_SAMPLES = 2**9  # With more of them alive, Python's garbage collector would keep running.
 _FIRST_SAMPLES = 8
-_PROBES = 12
 
 
 def check(loader: Any, state: LoaderState, limit: int | None) -> Report:
@@ -43,12 +38,11 @@ def check(loader: Any, state: LoaderState, limit: int | None) -> Report:
         stack.enter_context(_needs.untouched_random_state(loader.dataset, state.collate_fn))
         if default_device():
             stack.enter_context(torch.device("cpu"))
-        state.update(loader)
-        rules = replace(state.rules, pinned=False)
+        is_stream = isinstance(loader.dataset, IterableDataset)
+        stream = Streamed(loader.dataset) if is_stream else None
+        rules = rules_for(loader, state, keys, stream)
         job = Job(keys, rules, state.collate_fn, sampler is not None, size)
-        advance = stack.enter_context(shown(len(keys)))
-        read = _read_stream if isinstance(loader.dataset, IterableDataset) else _read_by_index
-        job, findings = read(loader, state, job, advance)
+        findings = _read(loader, job, stream, stack.enter_context(shown(len(keys))))
     return conclude(findings, job)
 
 
@@ -110,16 +104,10 @@ def _batch_size(loader: Any) -> int:
     return size if isinstance(size, int) and size > 0 else _FIRST_SAMPLES
 
 
-def _read_by_index(
-    loader: Any, state: LoaderState, job: Job, advance: Advance
-) -> tuple[Job, Findings]:
-    if state.awaits_batch:  # The first sample could not be read, but a later one may.
-        preview = Preview(loader, job.rules.uncast(), job.collate_fn)
-        for position in (2**power for power in range(_PROBES) if 2**power < len(job.keys)):
-            with contextlib.suppress(NoPreviewError):
-                job = _probed(loader, state, job, preview.batch(1, [job.keys[position]]))
-                break
-    inspector = Inspector(loader.dataset, job)
+def _read(loader: Any, job: Job, stream: Streamed | None, advance: Advance) -> Findings:
+    inspector = Inspector(loader.dataset, job, stream)
+    if stream:  # Workers would each read ahead, and in no order that has indices.
+        return _here(inspector, _Chunks(loader, job), advance)
     reader = inspector.reader
     can_do_without = epochs.may_skip_workers(loader, reader) and not reader.reads_files
     in_workers = loader.num_workers > 0 and not can_do_without and len(job.keys) > 0
@@ -127,8 +115,8 @@ def _read_by_index(
     least = _batch_size(loader) if reader.reads_files else 1
     chunks = _Chunks(loader, job, least=least)
     if in_workers:
-        return job, _in_workers(loader, job, chunks, advance)
-    return job, _here(inspector, chunks, advance)
+        return _in_workers(loader, job, chunks, advance)
+    return _here(inspector, chunks, advance)
 
 
 def _here(inspector: Inspector, chunks: _Chunks, advance: Advance) -> Findings:
@@ -152,26 +140,3 @@ def _in_workers(loader: Any, job: Job, chunks: _Chunks, advance: Advance) -> Fin
     finally:
         stop_workers(results)  # A traceback would keep them alive, as a notebook's does.
     return findings
-
-
-def _read_stream(
-    loader: Any, state: LoaderState, job: Job, advance: Advance
-) -> tuple[Job, Findings]:
-    """In this process: workers would each read ahead, and in no order that has indices."""
-    stream = Streamed(loader.dataset)
-    if state.awaits_batch:
-        batcher = Batcher(job.rules.uncast().for_trial(), job.collate_fn, ignore)
-        for value in stream.peek(min(_PROBES, len(job.keys))):
-            try:
-                own = shielded(value)
-                batch = batcher.collate([own] if job.batched else own)
-            except Exception:
-                continue
-            job = _probed(loader, state, job, batch)
-            break
-    return job, _here(Inspector(loader.dataset, job, stream), _Chunks(loader, job), advance)
-
-
-def _probed(loader: Any, state: LoaderState, job: Job, batch: Any) -> Job:
-    needs = _needs.study(loader.model, loader.loss, batch, state.roles)
-    return job._replace(rules=replace(job.rules, needs=needs))

@@ -47,6 +47,8 @@ class Needs:
     warnings: tuple[str, ...] = ()
     no_target: str = ""
     """A warning for a batch without a target, where no batch was seen ahead."""
+    failed: bool = False
+    """The model did not run on the sample."""
 
     def warnings_for(self, keys: Keys, positional: bool) -> tuple[str, ...]:
         """About options that decide nothing in a batch with these outermost keys."""

@@ -112,6 +112,7 @@ class _Study:
             reshape=self._options.reshape,
             warnings=tuple(self._warnings),
             no_target=notes.idle("loss", notes.NO_TARGET) if unseen else "",
+            failed=bool(outcome.failure),
         )
 
     def _without_a_batch(self) -> Roles:
