@@ -1,5 +1,6 @@
 """`describe()`, the reprs, and that a look at the data changes nothing."""
 
+import multiprocessing
 import pickle
 import random
 
@@ -10,6 +11,7 @@ from torch import nn
 from torch.utils.data import Subset
 
 from castwise import ArrayDataset, Collate, DataLoader
+from tests.loading.twins import Opaque
 
 X, Y = np.ones((8, 2)), np.arange(8) % 2
 
@@ -133,3 +135,10 @@ def test_a_look_leaves_albumentations_alone(look, monkeypatch):
     data = crops()
     look(data)
     assert np.array_equal(data[0][0], crops()[0][0])
+
+
+@pytest.mark.fork
+def test_a_look_that_fails_leaves_no_worker():
+    before = set(multiprocessing.active_children())
+    assert "a trial batch raised" in DataLoader(Opaque([None]), 2, num_workers=1).describe()
+    assert set(multiprocessing.active_children()) <= before

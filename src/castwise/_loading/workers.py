@@ -23,7 +23,12 @@ from castwise._loading.epochs import Epoch, as_is, iterator_attribute
 from castwise._loading.reader import Reader
 from castwise._loading.samplers import Order
 from castwise._observers import Delivery
-from castwise._torch_private import carry_over_length, persistent_iterator, show_dataset_to_worker
+from castwise._torch_private import (
+    carry_over_length,
+    persistent_iterator,
+    show_dataset_to_worker,
+    stop_workers,
+)
 
 
 class _Refusal(NamedTuple):
@@ -112,7 +117,11 @@ def read_in_worker(loader: DataLoader[Any], batcher: Batcher, task: Any) -> Any:
     first, it would hand one handle to all the workers, which would then read each other's rows.
     """
     with torch.device("cpu"):  # The seed is drawn on the default device.
-        (delivery,) = run_tasks(loader, _InnerDataset(loader, batcher), [task], 1)
+        deliveries = iter(run_tasks(loader, _InnerDataset(loader, batcher), [task], 1))
+        try:
+            (delivery,) = deliveries
+        finally:
+            stop_workers(deliveries)  # After an error, the garbage collector would take seconds.
     return _receive(delivery, batcher.notify)
 
 
