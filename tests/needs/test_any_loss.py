@@ -53,6 +53,15 @@ class Smoothed(nn.CrossEntropyLoss):
         return super().forward(scores, labels) + scores.square().mean()
 
 
+def huber_dtype():
+    """Some versions of torch refuse an integer target, and only in the backward pass."""
+    try:
+        F.huber_loss(torch.ones(1, requires_grad=True), torch.ones(1, dtype=I64)).backward()
+    except RuntimeError:
+        return F32
+    return I64
+
+
 BCE = nn.BCEWithLogitsLoss()
 CASES = {
     "focal": (Focal(), lambda: nn.Linear(2, 3), X, Y * 1.0, I64),
@@ -67,7 +76,7 @@ CASES = {
         MASKS,
         F32,
     ),
-    "rmse": (lambda p, y: F.huber_loss(p, y).sqrt(), lambda: nn.Linear(2, 1), X, Y, F32),
+    "rmse": (lambda p, y: F.huber_loss(p, y).sqrt(), lambda: nn.Linear(2, 1), X, Y, huber_dtype()),
     "tokens": (flattened, lambda: nn.Embedding(2, 2), MASKS[:, 0], MASKS[:, 1] * 1.0, I64),
 }
 

@@ -292,6 +292,8 @@ def test_a_transformers_model(loss):
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script")
 @pytest.mark.parametrize("why", ["no sample", "ZeroDivisionError", "TorchScript"])
 def test_without_a_probe_floating_inputs_take_the_parameters_dtype(why):
+    if why == "TorchScript" and not hasattr(torch.jit, "script"):
+        pytest.skip("this torch has no TorchScript")
     model = Net(lambda m, x: 1 / 0, fc=nn.Linear(3, 1)).half()
     model = torch.jit.script(model.fc) if why == "TorchScript" else model
     batch = [[ones(1, 3), ones(1, dtype=torch.int32)], ones(1)]
