@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from castwise._casting.checks import worst_loss
 from castwise._explain.silent.damage import damage
 from castwise._explain.silent.reading import numbers
 
@@ -57,3 +58,15 @@ def test_a_large_array_is_sampled_from_end_to_end(make):
     sample = numbers(make(5_000_000))
     assert (sample[0], sample[-1]) == (0, 4_999_999)
     assert len(sample) <= 1 << 20
+
+
+@pytest.mark.parametrize("source", ["float64", "int64"])
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "int32", "float16", "bfloat16", "float32"])
+def test_damage_is_what_the_loaders_casts_refuse(source, dtype):
+    """`explain` has its own NumPy form of the rules, since a script may never import torch."""
+    rng = np.random.default_rng(0)
+    for value in (rng.choice([-1, 1], 200) * 10 ** rng.uniform(0, 12, 200)).round(2).astype(source):
+        given = torch.tensor([value])
+        loss = worst_loss(given, given.to(getattr(torch, dtype)))
+        harm = damage(np.array([value]), dtype)
+        assert bool(loss and loss.damages) == bool(harm and harm.fault != "rounding"), value

@@ -13,6 +13,11 @@ CURABLE = {
     "a number beyond uint8": "x = np.ones(3, np.uint8)\nred = x[:2]\nred * 256",
     "a constant beyond float16": "x = torch.ones(2).half(); x.masked_fill(x > 0, -1e9)",
     "a foreign byte order": "x = np.ones(3, '>f4')\ntorch.from_numpy(x)",
+    "an integer column": """import pandas as pd; t = pd.DataFrame({"a": [1, 2], "b": "x"})
+t.loc[:, "a"] /= 3""",
+    "rows that are unpacked": """x = torch.ones(2, 2, 2).double()
+a, b = x.view(2, 4).permute(0, 1)
+nn.Linear(4, 1)(a)""",
     "two fields of a batch": """x = np.random.rand(4, 2)
 y = np.random.rand(4, 1)
 for a, b in DataLoader(TensorDataset(torch.tensor(x), torch.tensor(y)), 2):

@@ -49,6 +49,10 @@ class Journal:
         """Whether this line has been reported for this fault, or cleared of it."""
         return (fault, place) in self._silent
 
+    def has(self, fault: str) -> bool:
+        """Whether this process has reported the fault anywhere."""
+        return any(finding and finding.fault == fault for finding in self._silent.copy().values())
+
     def report(self, place: Place, finding: Finding) -> None:
         if not self.settled(finding.fault, place):
             self._write((finding.fault, place), finding)

@@ -78,7 +78,9 @@ def failed_calls(call: Call, below: TracebackType | None) -> Iterator[FailedCall
         owner = frame.f_locals.get("self")
         if KINDS[type(owner)] == "module":
             layers.append(owner)
-        if frame.f_code.co_name not in _PLUMBING:
+        # The arrays inside pandas are its own indexers and blocks.
+        is_pandas = str(frame.f_globals.get("__name__")).startswith("pandas.")
+        if frame.f_code.co_name not in _PLUMBING and not is_pandas:
             failed = _call_in(frame, layers[-1] if layers else None, call)
             found.append(failed._replace(dtype_was_read=dtype_was_read))
             dtype_was_read |= failed.library != "torch" and "dtype" in frame.f_code.co_names

@@ -8,7 +8,7 @@ from castwise._explain.errors.messages import named_in
 from castwise._explain.errors.verdicts import Verdict
 from castwise._explain.findings import Finding, Place, Row
 from castwise._explain.fixing.changes import Change
-from castwise._explain.fixing.cures import Cure, argument_of, cure_for, worded
+from castwise._explain.fixing.cures import Cure, argument_of, cure_for, widen_columns, worded
 from castwise._explain.following import batches, tables
 from castwise._explain.following.births import autocast_lines
 from castwise._explain.following.calls import Call, Operand
@@ -66,6 +66,8 @@ def _origin_of(operand: Operand) -> str:
 
 def _cure(verdict: Verdict, call: Call | None) -> Cure:
     culprit, wanted, role, _, other = verdict
+    if call and role == "column":
+        return widen_columns(culprit, wanted, call)
     alike = []
     if call and role != "weights" and is_float(culprit.dtype) and is_float(wanted):
         alike = [

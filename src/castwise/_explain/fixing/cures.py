@@ -9,11 +9,20 @@ from typing import Any, NamedTuple
 
 from castwise._explain.findings import Edit
 from castwise._explain.fixing import advice
-from castwise._explain.fixing.changes import Change, after, append, as_edits, cast_at
+from castwise._explain.fixing.changes import Change, after, append, as_edits, before, cast_at
 from castwise._explain.following import ledger
 from castwise._explain.following.calls import Call, Operand
+from castwise._explain.following.frames import dtypes_of
 from castwise._explain.following.traces import Point, Trace
-from castwise._explain.following.values import HALVES, KINDS, TYPED, dtype_of, is_float
+from castwise._explain.following.values import (
+    HALVES,
+    KINDS,
+    TYPED,
+    dtype_of,
+    is_float,
+    is_integer,
+    leaves,
+)
 from castwise._explain.silent.reading import is_zeros_and_ones, numbers
 from castwise._explain.source import source_of
 
@@ -81,6 +90,30 @@ def _changes(operand: Operand, wanted: str, role: str, call: Call | None) -> lis
         return []
     span = source_of(call.place.file).span_of(node)
     return cast_at(Point(span, _passed(operand, call)[0].kind), wanted)
+
+
+def widen_columns(frame: Operand, wanted: str, call: Call) -> Cure:
+    """A line that converts the integer columns, before the one that stores fractions in them."""
+    dtypes = dtypes_of(frame.value)
+    labels = [
+        k for _, k in leaves(call.args[1], 256) if type(k) is str and is_integer(dtypes.get(k, ""))
+    ]
+    source = source_of(call.place.file)
+    statement = call.syntax.span and source.node_at(call.syntax.span)
+    changes = []
+    match statement:
+        case (
+            ast.Assign(targets=[ast.Subscript(value=ast.Attribute(value=owner))])
+            | ast.AugAssign(target=ast.Subscript(value=ast.Attribute(value=owner)))
+        ) if labels and isinstance(owner, ast.Name | ast.Attribute):
+            indent = source.lines[statement.lineno - 1][: statement.col_offset]
+            columns = f"{source.text_of(owner)}[{labels!r}]"
+            text = f'{columns} = {columns}.astype("{wanted}")\n{indent}'
+            if not indent.strip():
+                changes = [
+                    before(source.span_of(statement), text, f"convert the columns to {wanted}")
+                ]
+    return worded(changes, f"convert the columns to {wanted} before {call.place}")
 
 
 def _was_chosen(trace: Trace | None) -> bool:

@@ -130,7 +130,12 @@ def _pending(call: Call, trace: Trace, main: Operand | None) -> Pending | None:
         for operand in call.sources:
             pending = operand.trace.pending if operand.trace else None
             if pending and pending.about == "precision":
-                return pending
+                if call.is_cast or call.moves_values:
+                    return pending
+                # A result of arithmetic is no longer the ID that was rounded.
+                return pending._replace(
+                    until=tuple(u for u in pending.until if u != "cast to integer")
+                )
     if call.is_cast:
         pending = main.trace.pending if main and main.trace else None
         return pending if pending and pending.about == "values" else None

@@ -25,7 +25,7 @@ How: TypeAlias = Literal[
 within the library call that failed. "Loaded" weights have whatever dtype their checkpoint had."""
 
 Use: TypeAlias = Literal[
-    "cast to integer", "regression target", "layer", "model", "backward", "angle"
+    "cast to integer", "regression target", "layer", "model", "backward", "angle", "complement"
 ]
 
 _LONGEST_TRAIL = 5

@@ -99,6 +99,10 @@ def is_a(value: object, library: str, *names: str) -> bool:
     return any(c.__name__ in names and library_of(c) == library for c in type(value).__mro__)
 
 
+def is_on_disk(value: object) -> bool:
+    return is_a(value, "h5py", "Dataset") or is_a(value, "zarr", "Array")
+
+
 @functools.lru_cache(maxsize=256)
 def _name(dtype: Any) -> str:
     if library_of(type(dtype)) == "polars":

@@ -17,7 +17,7 @@ working_dtypes: set[str] = set()
 
 
 def weights_of(module: Any, seen: set[int] | None = None) -> Iterator[tuple[str, Any]]:
-    """Like `state_dict().items()`, with short names, but calling nothing that can be overridden."""
+    """Like `state_dict().items()`, but calling nothing that can be overridden."""
     seen = set() if seen is None else seen
     if id(module) in seen:
         return
@@ -29,7 +29,12 @@ def weights_of(module: Any, seen: set[int] | None = None) -> Iterator[tuple[str,
             if KINDS[type(member)] == "tensor":
                 yield name, member
             elif KINDS[type(member)] == "module":
-                yield from weights_of(member, seen)
+                yield from ((f"{name}.{n}", weight) for n, weight in weights_of(member, seen))
+
+
+def buffers_of(module: Any) -> dict[str, Any]:
+    """A cast replaces these, so they keep the values from before it."""
+    return {n: w for n, w in weights_of(module) if not is_a(w, "torch", "Parameter")}
 
 
 def trained_by(optimizer: Any) -> list[Any]:
@@ -46,12 +51,14 @@ def trained_by(optimizer: Any) -> list[Any]:
 def follow_module(call: Call, module: Any) -> None:
     """Record the weights that an operation has made or converted."""
     given = {operand.dtype: operand.trace for operand in call.operands if operand.trace}
-    for _, weight in weights_of(module):
+    originals = dict(weights_of(call.argument(0))) if call.name == "deepcopy" else {}
+    for name, weight in weights_of(module):
         if ledger.trace_of(weight):
             continue
         dtype = dtype_of(weight)
-        if dtype in given and not call.is_cast:
-            trace = given[dtype].through(Row("passed", call.place))
+        parent = ledger.trace_of(originals.get(name)) or given.get(dtype)
+        if parent and not call.is_cast:
+            trace = parent.through(Row("passed", call.place))
         else:
             point = point_of(call, module) if call.name != "load_state_dict" else None
             trace = born(dtype, _birth(call, dtype)).replace(points=Points(point, point, ""))

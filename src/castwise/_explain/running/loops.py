@@ -12,11 +12,14 @@ from castwise._explain.following.ledger import entries, record
 from castwise._explain.following.traces import Birth, Trace, born
 from castwise._explain.following.values import KINDS, TYPED, dtype_of
 from castwise._explain.running.gates import Gates
+from castwise._explain.silent.reading import torch_is_recording
 from castwise._explain.user_code import tracer_fault
+
+_MOST_TARGETS = 16
 
 
 class Loop:
-    """One `for` in the user's code."""
+    """One `for` in the user's code, or one assignment that unpacks."""
 
     __slots__ = ("_keep_traced", "_offers", "_place")
 
@@ -37,6 +40,20 @@ class Loop:
         except Exception:
             tracer_fault()
         return iterable
+
+    def unpack(self, value: Any) -> Any:
+        """For `q, k, v = array`: the rows, with the array's trace."""
+        try:
+            is_plain = type(value).__name__ in ("Tensor", "ndarray") and id(value) in entries
+            trace = ledger.trace_of(value) if is_plain else None
+            if trace and value.ndim and len(value) <= _MOST_TARGETS and not torch_is_recording():
+                self._keep_traced()
+                value = list(value)
+                for row in value:
+                    record(row, trace.through(Row("passed", self._place)), False)
+        except Exception:
+            tracer_fault()
+        return value
 
     def bind(self, *items: Any) -> bool:
         """True, so that it can be a condition of a comprehension."""

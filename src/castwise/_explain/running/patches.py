@@ -9,7 +9,8 @@ from typing import Any
 from castwise._explain.user_code import watched
 
 _MISSING = object()
-_made: list[tuple[Any, str, Any]] = []
+_undoings: list[Callable[[], object]] = []
+on_undo = _undoings.append
 
 
 def patch(owner: Any, name: str, replace: Callable[[Any], Any], add: bool = False) -> None:
@@ -17,7 +18,7 @@ def patch(owner: Any, name: str, replace: Callable[[Any], Any], add: bool = Fals
     old = _MISSING if owner is None else vars(owner).get(name, _MISSING)
     if old is not _MISSING or add:
         setattr(owner, name, replace(old))
-        _made.append((owner, name, old))
+        on_undo(lambda: delattr(owner, name) if old is _MISSING else setattr(owner, name, old))
 
 
 def watch(
@@ -31,9 +32,5 @@ def watch(
 
 
 def undo_patches() -> None:
-    while _made:
-        owner, name, old = _made.pop()
-        if old is _MISSING:
-            delattr(owner, name)
-        else:
-            setattr(owner, name, old)
+    while _undoings:
+        _undoings.pop()()

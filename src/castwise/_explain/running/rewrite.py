@@ -245,6 +245,9 @@ class _Rewriter(ast.NodeTransformer):
         target = node.targets[0]
         if len(node.targets) > 1:
             return node
+        if isinstance(target, ast.Tuple) and not isinstance(node.value, ast.Tuple):
+            rows = _invoke(_member(self._site(target, "loop")), "unpack", node.value)
+            node.value = _at(rows, node.value)
         if isinstance(target, ast.Subscript):
             put, key = "setitem", target.slice
         elif isinstance(target, ast.Attribute) and target.attr == "data":

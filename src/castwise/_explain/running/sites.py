@@ -21,7 +21,8 @@ from castwise._explain.following.calls import (
 from castwise._explain.following.ledger import entries, record
 from castwise._explain.following.python_values import taken_out_of
 from castwise._explain.following.traces import Trace
-from castwise._explain.following.values import KINDS, PLAIN_TYPES
+from castwise._explain.following.values import KINDS, PLAIN_TYPES, is_on_disk
+from castwise._explain.following.weights import buffers_of
 from castwise._explain.running.gates import Gates, trace_all_again
 from castwise._explain.silent import checks
 from castwise._explain.silent.reading import torch_is_recording
@@ -85,7 +86,7 @@ class Site:
         self._may_retrace = syntax.in_place or syntax.name in MAYBE_CASTS
         self._decisions: dict[tuple[Any, ...], _Decision] = {}
         self._rows: dict[Trace, Trace] = {}
-        counts = syntax.form == "update"
+        counts = syntax.form == "update" or syntax.name in ("add_", "sub_", "lerp_")
         self._backoff = Backoff(checks.EAGER_WHEN_COUNTING if counts else checks.EAGER_WHEN_RISKY)
 
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -102,7 +103,7 @@ class Site:
             return function
         if kwargs:
             given += tuple(kwargs.values())
-        before = self._prepare(owner) if self.syntax.in_place else None
+        before = self._prepare(owner) if self._may_retrace else None
         return self._start(function, args, kwargs, before, given)
 
     def operate(self, *args: Any) -> Any:
@@ -145,9 +146,12 @@ class Site:
         return self._start(self._function, args, _NO_KEYWORDS, None, args)
 
     def _prepare(self, subject: Any) -> Any:
-        """Before an in-place operation: a copy of what it will overwrite, if a check needs one."""
+        """What an operation will overwrite or replace, if a check needs it."""
         try:
-            if KINDS[type(subject)] not in _HAS_NDIM:
+            kind = KINDS[type(subject)]
+            if kind == "module":
+                return buffers_of(subject)
+            if kind not in _HAS_NDIM or not self.syntax.in_place:
                 return None
             if checks.needs_copy(subject) and self._backoff.due():
                 return checks.copy_of(subject)
@@ -177,7 +181,7 @@ class Site:
             if is_known and not self._may_retrace:
                 return result
             if kind not in _HAS_NDIM:
-                self._follow_other(function, args, kwargs, subject)
+                self._follow_other(function, args, kwargs, before, subject)
                 return result
 
             key: tuple[Any, ...] = (subject.dtype, subject.ndim, is_known)
@@ -196,7 +200,9 @@ class Site:
             tracer_fault()
         return result
 
-    def _follow_other(self, function: Any, args: Any, kwargs: Any, subject: Any) -> None:
+    def _follow_other(
+        self, function: Any, args: Any, kwargs: Any, before: Any, subject: Any
+    ) -> None:
         """A result that is no array: a container, a frame, an image, a layer."""
         kind = KINDS[type(subject)]
         if kind in ("object", "accessor") and self.syntax.form == "attribute":
@@ -210,10 +216,13 @@ class Site:
             self._without_arrays.next = 0
         if torch_is_recording():
             return
-        call = Call(self.syntax, function, args, kwargs)
+        call = Call(self.syntax, function, args, kwargs, before)
         flow.follow(call, subject)
-        if kind in ("series", "frame") and self._backoff.due():
+        if kind in ("series", "frame", "image") and self._backoff.due():
             checks.check(call, subject)
+        elif (kind == "module" and self._may_retrace) or (kind == "object" and is_on_disk(subject)):
+            if self._backoff.due():
+                checks.check_holder(call, subject)
         elif kind == "container" and call.calls_object and self._backoff.due():
             for output in list(operands_in(subject, 0))[:1]:
                 checks.check(call, output.value)
@@ -231,7 +240,9 @@ class Site:
             self._rows.clear()
         decision = self._decisions.get(key) or _Decision(2)
         if risky:
-            decision.eager = checks.EAGER_WHEN_RISKY
+            decision.eager = (
+                checks.EAGER_WHEN_COUNTING if self.syntax.updates else checks.EAGER_WHEN_RISKY
+            )
         decision.due()
         decision.trace = ledger.recorded(subject)
         self._decisions[key] = decision
@@ -263,7 +274,8 @@ def _changed_by(function: Any, args: tuple[Any, ...]) -> Any:
     subject = receiver_of(function)
     if args and KINDS[type(subject)] in ("plain", "object"):
         subject = args[0]
-    return None if KINDS[type(subject)] in ("container", "object") else subject
+    is_opaque = KINDS[type(subject)] in ("container", "object") and not is_on_disk(subject)
+    return None if is_opaque else subject
 
 
 def _stand_in(value: Any) -> object:

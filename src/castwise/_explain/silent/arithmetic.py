@@ -1,4 +1,4 @@
-"""Arithmetic whose true result does not fit its dtype."""
+"""Integer arithmetic whose true result does not fit its dtype."""
 
 from __future__ import annotations
 
@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from castwise._explain.findings import Row
 from castwise._explain.following.calls import Call
 from castwise._explain.following.values import KINDS, dtype_of, is_integer, shape_of
 from castwise._explain.journal import journal
 from castwise._explain.silent.casts import damaged
-from castwise._explain.silent.damage import Damage, damage, show
+from castwise._explain.silent.damage import damage
 from castwise._explain.silent.reading import is_large, numbers
+from castwise._explain.silent.reports import source_row
 
 _ELEMENTWISE: dict[str, Any] = {
     "add": np.add, "sub": np.subtract, "subtract": np.subtract, "mul": np.multiply,
@@ -21,21 +21,19 @@ _ELEMENTWISE: dict[str, Any] = {
 }  # fmt: skip
 _WHOLE: dict[str, Any] = {
     "matmul": np.matmul, "mm": np.matmul, "bmm": np.matmul, "dot": np.dot, "diff": np.diff,
-    "sum": np.sum, "cumsum": np.cumsum, "prod": np.prod,
+    "sum": np.sum, "cumsum": np.cumsum, "prod": np.prod, "cumprod": np.cumprod, "nansum": np.sum,
+    "mean": np.sum,  # In an integer dtype, it is the sum that overflows.
 }  # fmt: skip
-# These give inf from finite numbers only by overflowing.
-_GROWING = frozenset(
-    {*_ELEMENTWISE, *_WHOLE, "exp", "norm", "vector_norm", "var", "std", "mean", "einsum", "linear"}
-    | {"Linear", "MSELoss", "mse_loss", "cdist", "truediv", "div", "divide"}
-)
 
 
 def plain_name(call: Call) -> str:
     """ "add" for `+`, `+=`, `add` and `add_` alike."""
+    if call.name in ("reduce", "accumulate") and call.owner is np.add:
+        return "sum" if call.name == "reduce" else "cumsum"
     return call.name[1:] if call.syntax.form == "update" else call.name.rstrip("_")
 
 
-def _inputs(call: Call, result: Any) -> list[Any] | None:
+def inputs_of(call: Call, result: Any) -> list[Any] | None:
     """The arguments as they were before the operation."""
     if not call.args or "out" in call.kwargs:
         return None
@@ -59,10 +57,7 @@ def check_integers(call: Call, result: Any) -> bool:
     if harm and harm.fault == "wrap-around" and not _shifts_labels(call, name, exact):
         finding = damaged(harm, dtype, call.place)
         fix = f"convert an operand to {harm.wanted} before this operation."
-        typed = next((o.trace for o in call.operands if o.trace and o.dtype == dtype), None)
-        rows = finding.rows
-        if typed and typed.birth.place != call.place:
-            rows = (*rows, Row("from", typed.birth.place, typed.birth.why))
+        rows = (*finding.rows, *source_row(call, dtype))
         journal.report(call.place, finding._replace(fix=fix, rows=rows))
     return True
 
@@ -74,12 +69,14 @@ def _declines_to_widen(call: Call, dtype: str) -> bool:
 
 
 def _worked_exactly(call: Call, name: str, result: Any) -> Any:
-    inputs = _inputs(call, result)
+    inputs = inputs_of(call, result)
     if inputs is None or call.kwargs.keys() - {"dtype", "axis", "dim"}:
         return None
     options = {}
-    if name in ("sum", "cumsum", "prod"):
+    if name in ("sum", "cumsum", "prod", "cumprod", "nansum", "mean"):
         options["axis"] = call.argument(1, "axis", "dim")
+        if call.owner is np.add and options["axis"] is None and "axis" not in call.kwargs:
+            options["axis"] = 0
         del inputs[1:]
     elif "axis" in call.kwargs or "dim" in call.kwargs:
         options["axis"] = call.argument(2, "axis", "dim")
@@ -103,38 +100,3 @@ def _shifts_labels(call: Call, name: str, exact: Any) -> bool:
     """`mask - 1` is how class 0 is made 255, the class to ignore. With two classes it is not."""
     by_one = name == "sub" and type(call.args[1]) is int and call.args[1] == 1
     return bool(by_one and exact.ndim > 1 and len(np.unique(exact)) > 2)
-
-
-def check_halves(call: Call, result: Any) -> bool:
-    name = plain_name(call)
-    if KINDS[type(result)] == "frame" or name not in _GROWING:
-        return False
-    dtype = dtype_of(result)
-    if dtype not in ("float16", "bfloat16") or (inputs := _inputs(call, result)) is None:
-        return False
-    after = numbers(result)
-    if after is None:
-        return False
-    if dtype == "float16" and np.isinf(after).any():
-        given = [array for value in inputs if (array := numbers(value)) is not None]
-        by_zero = "div" in name and not all(array.all() for array in given[1:])
-        if given and not by_zero and all(np.isfinite(array).all() for array in given):
-            harm = Damage("overflow", "a result above 65504 becomes inf", "float32")
-            finding = damaged(harm, dtype, call.place)
-            journal.report(call.place, finding._replace(fix="do this operation in float32."))
-    elif name == "add" and call.syntax.form == "update":
-        _check_total(call, dtype, numbers(inputs[0]), numbers(inputs[1]), after)
-    return dtype == "float16" or call.syntax.form == "update"
-
-
-def _check_total(call: Call, dtype: str, before: Any, addend: Any, after: Any) -> None:
-    """A running total that has grown so large that adding to it does nothing."""
-    if before is None or addend is None or before.size != 1 or addend.size != 1:
-        return
-    if before.item() == after.item() and abs(addend.item()) > 1e-4 * abs(before.item()) > 0:
-        finding = damaged(Damage("underflow", "", "float32"), dtype, call.place)
-        message = (
-            f"A {dtype} total has stopped growing at {call.place}: "
-            f"{show(before)} + {show(addend)} is still {show(after)}."
-        )
-        journal.report(call.place, finding._replace(message=message, fix="keep it in float32."))

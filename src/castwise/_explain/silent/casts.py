@@ -14,7 +14,7 @@ from castwise._explain.fixing.cures import worded
 from castwise._explain.following import frames, ledger
 from castwise._explain.following.calls import MAYBE_CASTS, Call, operands_in
 from castwise._explain.following.traces import Pending
-from castwise._explain.following.values import KINDS, dtype_of, is_float, is_integer, leaves
+from castwise._explain.following.values import HALVES, KINDS, dtype_of, is_float, is_integer, leaves
 from castwise._explain.journal import journal
 from castwise._explain.silent.damage import Damage, damage, show
 from castwise._explain.silent.reading import numbers
@@ -36,7 +36,7 @@ _WORDING = {
     "collapse": ("Every fraction becomes 0 in {dtype}", "keep {wanted}, or scale or round first"),
     "truncation": ("Fractions are cut off in {dtype}", "keep {wanted}, or round on purpose"),
     "lost digits": (
-        "IDs or times lose their last digits in {dtype}",
+        "IDs, times or positions lose their last digits in {dtype}",
         "keep them {wanted}, or subtract an offset first",
     ),
 }
@@ -54,15 +54,16 @@ def damaged(harm: Damage, dtype: str, place: Place, example: bool = True) -> Fin
 
 
 def check_cast(call: Call, result: Any) -> bool:
-    converts = call.name in _CONVERTERS or call.name in _PROMOTERS
-    if not call.args or not (converts or _is_plain_cast(call)):
+    if not call.args or not is_conversion(call):
         return False
     source = call.args[0]
+    if frames.is_dataset(source) or frames.is_dataset(result):
+        return False
     if KINDS[type(result)] == "frame":
         old = frames.dtypes_of(source) if KINDS[type(source)] == "frame" else {}
         for label, dtype in frames.dtypes_of(result).items():
             if old.get(label, dtype) != dtype:
-                _judge(call, source[label], result, dtype)
+                judge_cast(call, source[label], result, dtype)
         return False
     dtype = dtype_of(result)
     if KINDS[type(source)] == "frame":
@@ -74,7 +75,12 @@ def check_cast(call: Call, result: Any) -> bool:
     if is_integer(dtype):
         for operand in operands_in(source, 0):
             confirm(operand, "cast to integer", call.place)
-    return any([_judge(call, part, result, dtype) for part in parts])  # noqa: C419 (judge all)
+    return any([judge_cast(call, part, result, dtype) for part in parts])  # noqa: C419 (judge all)
+
+
+def is_conversion(call: Call) -> bool:
+    """Whether the result is known to hold the values of the first argument."""
+    return call.name in _CONVERTERS or call.name in _PROMOTERS or _is_plain_cast(call)
 
 
 def _is_plain_cast(call: Call) -> bool:
@@ -84,7 +90,7 @@ def _is_plain_cast(call: Call) -> bool:
     return call.is_cast and call.named_dtype is None
 
 
-def _judge(call: Call, source: Any, result: Any, dtype: str) -> bool:
+def judge_cast(call: Call, source: Any, result: Any, dtype: str) -> bool:
     """Returns whether other values could be damaged here, so that the line is worth watching."""
     kind = KINDS[type(source)]
     given = dtype_of(source) if kind in ("tensor", "array", "series", "scalar") else ""
@@ -135,7 +141,14 @@ def _is_additive_mask(values: Any) -> bool:
 
 def _pending(call: Call, result: Any, harm: Damage, dtype: str, *until: Any) -> None:
     # Without the example, since traces are shared and must not be many.
-    defer(result, Pending("values", until, damaged(harm, dtype, call.place, example=False)))
+    finding = damaged(harm, dtype, call.place, example=False)
+    is_coarse = dtype in HALVES
+    defer(
+        result,
+        Pending("precision", (*until, "angle"), finding)
+        if is_coarse
+        else Pending("values", until, finding),
+    )
 
 
 def _pooled(place: Place, harm: Damage | None, values: Any, dtype: str) -> Damage | None:
@@ -175,11 +188,19 @@ def check_remainder(call: Call, result: Any) -> bool:
     return False
 
 
+def is_store(call: Call) -> bool:
+    return call.name in _FILLERS or call.syntax.form == "store"
+
+
 def check_store(call: Call, result: Any) -> bool:
     position = _FILLERS.get(call.name)
     if position is None or KINDS[type(result)] == "frame":
         return False
-    dtype, value = dtype_of(result), call.argument(position, "fill_value", "value")
+    return judge_store(call, call.argument(position, "fill_value", "value"), result)
+
+
+def judge_store(call: Call, value: Any, result: Any) -> bool:
+    dtype = dtype_of(result)
     typed = KINDS[type(value)] in ("tensor", "array", "scalar")
     if dtype in ("float64", "bool") or (typed and dtype_of(value) == dtype):
         return False
@@ -193,7 +214,7 @@ def check_store(call: Call, result: Any) -> bool:
     if harm.fault == "truncation" and dtype in ("uint8", "uint16") and np.abs(values).max() > 1:
         return True  # Pixels are blended and stored back all the time.
     finding, trace = damaged(harm, dtype, call.place), ledger.trace_of(result)
-    if trace and trace.birth.how == "allocated":
+    if trace and (trace.birth.how == "allocated" or call.name == "load_state_dict"):
         rows = (trace.rows[0], *(s for s in finding.rows if s.place != trace.birth.place))
         point = trace.points.kind
         is_there = point and point.span.line == trace.birth.place.line

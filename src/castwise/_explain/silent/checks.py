@@ -15,14 +15,25 @@ EAGER_WHEN_RISKY = 64
 """How many times running an operation is checked, if it could go wrong with other values."""
 
 EAGER_WHEN_COUNTING = 1024
-"""The same for `+=`: a counter wraps in one step, and only after hundreds."""
+"""The same for an update such as `+=`: a counter wraps in one step, and only after hundreds."""
 
 _NARROW = frozenset({"uint8", "int8", "uint16", "int16", "int32", "float16", "bfloat16"})
 
 
 @functools.cache
 def _checks() -> tuple[Callable[[Call, Any], bool], ...]:
-    from castwise._explain.silent import arithmetic, casts, images, losses, masks, shapes
+    from castwise._explain.silent import (
+        arithmetic,
+        casts,
+        files,
+        halves,
+        images,
+        losses,
+        masks,
+        narrowing,
+        shapes,
+        updates,
+    )
 
     return (
         casts.check_cast,
@@ -31,7 +42,16 @@ def _checks() -> tuple[Callable[[Call, Any], bool], ...]:
         casts.check_remainder,
         images.check_transform,
         arithmetic.check_integers,
-        arithmetic.check_halves,
+        narrowing.check_result,
+        narrowing.check_format,
+        files.check_load,
+        images.check_clipping,
+        halves.check_not_finite,
+        halves.check_epsilon,
+        halves.check_angle,
+        halves.check_complement,
+        halves.check_gradient,
+        updates.check_update,
         masks.check_index,
         masks.check_inversion,
         masks.check_attention,
@@ -50,6 +70,15 @@ def check(call: Call, result: Any) -> bool:
     with numpy.errstate(all="ignore"):
         verdicts = [one(call, result) for one in _checks()]
     return any(verdicts)
+
+
+def check_holder(call: Call, holder: Any) -> None:
+    """The same for a model or an array on disk, which casts what it holds."""
+    if numpy := sys.modules.get("numpy"):
+        from castwise._explain.silent.narrowing import check_file_store, check_module
+
+        with numpy.errstate(all="ignore"):
+            (check_module if KINDS[type(holder)] == "module" else check_file_store)(call, holder)
 
 
 def needs_copy(value: Any) -> bool:

@@ -7,8 +7,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from castwise._dtypes import dtype as exact_dtype
+from castwise._explain.following.values import HALVES
 
-_EXACT_UP_TO = {"bfloat16": 2**8, "float16": 2**11, "float32": 2**24, "float64": 2**53}
+EXACT_UP_TO = {"bfloat16": 2**8, "float16": 2**11, "float32": 2**24, "float64": 2**53}
 _INTEGERS = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
 
 
@@ -27,7 +28,7 @@ def damage(values: Any, dtype: str) -> Damage | None:
     if dtype in _INTEGERS:
         return _in_integer(values, dtype)
     with np.errstate(all="ignore"):
-        return _in_float(values, dtype) if dtype in _EXACT_UP_TO else None
+        return _in_float(values, dtype) if dtype in EXACT_UP_TO else None
 
 
 def show(number: Any) -> str:
@@ -65,7 +66,7 @@ def _holding(low: int, high: int) -> str:
     return next(roomy, "float64")
 
 
-def _rounded(values: Any, dtype: str) -> Any:
+def rounded(values: Any, dtype: str) -> Any:
     if dtype != "bfloat16":
         return values.astype(dtype).astype(np.float64)
     mantissa, exponent = np.frexp(values.astype(np.float64))
@@ -77,13 +78,15 @@ def _in_float(values: Any, dtype: str) -> Damage | None:
     wider = "float64" if dtype == "float32" else "float32"
     largest = exact_dtype(dtype).max
     beyond = values[np.isfinite(size) & (size > largest)]
-    if (over := beyond[np.abs(_rounded(beyond, dtype)) > largest]).size:
+    if (over := beyond[np.abs(rounded(beyond, dtype)) > largest]).size:
         return Damage("overflow", f"{show(over[0])} becomes inf", wider)
     if dtype == "float16" and values.size >= 4:
         vanished = (size > 0) & (size < 2.0**-25)
         if 2 * vanished.sum() > (size > 0).sum() and size.max() < 1e-4:
             return Damage("underflow", f"{show(values[vanished][0])} becomes 0", wider)
-    large = np.isfinite(size) & (size > _EXACT_UP_TO[dtype])
+    if dtype in HALVES and (flattened := _lost_spread(values, dtype)):
+        return flattened
+    large = np.isfinite(size) & (size > EXACT_UP_TO[dtype])
     # In 16 bits, any measurement is rounded. Whole numbers may be positions.
     is_measured = values.dtype.kind == "f" and (values[large] != np.trunc(values[large])).any()
     if not large.any() or (dtype != "float32" and is_measured):
@@ -95,16 +98,33 @@ def _in_float(values: Any, dtype: str) -> Damage | None:
     return min(found, key=lambda loss: loss.fault == "rounding", default=None)
 
 
+def _lost_spread(values: Any, dtype: str) -> Damage | None:
+    """A feature that varies little around a large value, as years and latitudes do."""
+    width = values.shape[-1] if values.ndim > 1 and values.shape[-1] <= 64 else 1
+    table = values.reshape(-1, width)[:4096].astype(np.float64)
+    kept = rounded(table, dtype)
+    error = np.abs(kept - table)
+    # Values near 1 are scales, of which only the relative error matters.
+    noisy = (error.mean(0) > 0.2 * table.std(0)) & (np.abs(table.mean(0)) > 8)
+    for column in np.flatnonzero(noisy):
+        distinct = len(np.unique(table[:, column]))
+        if distinct >= 8 and 2 * len(np.unique(kept[:, column])) <= distinct:
+            row = error[:, column].argmax()
+            example = f"{show(table[row, column])} becomes {show(kept[row, column])}"
+            return Damage("lost digits", example, "float32")
+    return None
+
+
 def _lost_digits(values: Any, dtype: str) -> Damage | None:
     """IDs and times differ in their last digits only. Large measurements do not mind rounding."""
     distinct = np.unique(values)
-    rounded = _rounded(distinct, dtype)
-    error = np.abs(rounded.astype(np.longdouble) - distinct)
-    merged = 1 - len(np.unique(rounded)) / len(distinct)
+    kept = rounded(distinct, dtype)
+    error = np.abs(kept.astype(np.longdouble) - distinct)
+    merged = 1 - len(np.unique(kept)) / len(distinct)
     if error.max() < 1 and not merged:
         return None
     worst = distinct[error.argmax()]
-    example = f"{worst.item():.17g} becomes {show(rounded[error.argmax()])}"
+    example = f"{worst.item():.17g} becomes {show(kept[error.argmax()])}"
     if dtype in ("float16", "bfloat16"):
         harmful = merged > 0.25 and len(distinct) == len(values)
     elif len(distinct) < 3:
@@ -113,5 +133,6 @@ def _lost_digits(values: Any, dtype: str) -> Damage | None:
         bunched = float(distinct[-1]) - float(distinct[0]) < 0.05 * abs(float(distinct[0]))
         coarse = error.max() > 0.01 * np.median(np.diff(distinct))
         harmful = merged > 0.25 or (bunched and (merged > 0 or coarse))
-    wanted = "float64" if values.dtype.kind == "f" else "int64"
+    wider = "float32" if dtype in HALVES else "float64"
+    wanted = wider if values.dtype.kind == "f" else "int64"
     return Damage("lost digits" if harmful else "rounding", example, wanted)

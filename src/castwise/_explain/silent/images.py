@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,13 @@ import numpy as np
 from castwise._explain.findings import Row
 from castwise._explain.following.calls import Call
 from castwise._explain.following.pipelines import steps_of
-from castwise._explain.following.values import KINDS, dtype_of
+from castwise._explain.following.values import KINDS, dtype_of, is_float
 from castwise._explain.journal import journal
 from castwise._explain.silent.casts import damaged
 from castwise._explain.silent.damage import damage
 from castwise._explain.silent.reading import numbers
 from castwise._explain.silent.reports import ending, silent
+from castwise._explain.user_code import traced_files
 
 
 def check_transform(call: Call, result: Any) -> bool:
@@ -48,6 +50,39 @@ def check_transform(call: Call, result: Any) -> bool:
             )
             _report_scaling(call, message)
     return False
+
+
+def check_clipping(call: Call, result: Any) -> bool:
+    """Augmentations take floats to lie between 0 and 1, and clip them to that."""
+    source = call.operands[0] if call.operands and call.calls_object else None
+    if source is None or not is_float(source.dtype) or len(source.shape) not in (2, 3):
+        return False
+    home = vars(sys.modules.get(type(call.owner).__module__, sys)).get("__file__")
+    if call.library == "torch":  # A layer, rather than a transform.
+        return False
+    before = numbers(source.value)
+    if home in traced_files or before is None or before.min() < 0 or not 100 < before.max() <= 255:
+        return False
+    after = numbers(result)
+    if (
+        after is not None
+        and after.size >= 64
+        and _flat_share(after) > 0.9
+        and _flat_share(before) < 0.5
+    ):
+        is_threshold = set(np.unique(after)) == {0, 1} and after.mean() < 0.9
+        if not is_threshold and (before == before.round()).all():
+            message = (
+                f"{call.title} ({call.place}) leaves next to nothing of these {source.dtype} "
+                "pixels, which reach 255 where floats are clipped to 1."
+            )
+            _report_scaling(call, message)
+    return True
+
+
+def _flat_share(pixels: Any) -> float:
+    """The share of the three commonest values: one for each channel."""
+    return float(np.sort(np.unique(pixels, return_counts=True)[1])[-3:].sum() / pixels.size)
 
 
 def _normalises_unit_range(steps: list[Any]) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 from castwise._explain.findings import Finding, Place, Row
 from castwise._explain.following import ledger
-from castwise._explain.following.calls import Operand
+from castwise._explain.following.calls import Call, Operand
 from castwise._explain.following.traces import Pending, Use
 from castwise._explain.journal import journal
 
@@ -40,3 +40,11 @@ def confirm(operand: Operand, use: Use, place: Place) -> None:
         if all(row.place != place for row in rows):
             rows = (*rows, Row("used", place))
         journal.report(rows[0].place, pending.finding._replace(rows=rows))
+
+
+def source_row(call: Call, dtype: str) -> tuple[Row, ...]:
+    """Where an operand got this dtype, if that was on another line."""
+    trace = next((o.trace for o in call.operands if o.trace and o.dtype == dtype), None)
+    if trace is None or trace.birth.place == call.place:
+        return ()
+    return (Row("from", trace.birth.place, trace.birth.why),)

@@ -1,0 +1,166 @@
+"""Arithmetic in 16 bits that gives inf, NaN or nothing where float32 would have given a number."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from castwise._explain.findings import Finding, Place, Row
+from castwise._explain.following.births import autocast_lines
+from castwise._explain.following.calls import Call, Operand
+from castwise._explain.following.values import HALVES, KINDS, dtype_name, dtype_of
+from castwise._explain.following.weights import weights_of
+from castwise._explain.journal import journal
+from castwise._explain.silent.arithmetic import inputs_of, plain_name
+from castwise._explain.silent.casts import is_conversion, is_store
+from castwise._explain.silent.damage import EXACT_UP_TO, show
+from castwise._explain.silent.reading import numbers
+from castwise._explain.silent.replay import in_float32
+from castwise._explain.silent.reports import confirm, ending, silent, source_row
+from castwise._explain.user_code import quietly, traced_files
+
+_PERIODIC = {"sin": 0, "cos": 0, "polar": 1}
+_HAVE_POLES = ("div", "log", "pow", "reciprocal", "sqrt")
+_DEEPEST_CAST = 4
+
+
+def check_not_finite(call: Call, result: Any) -> bool:
+    """Only the first cause is reported: after it, operands are no longer finite."""
+    if KINDS[type(result)] == "frame" or dtype_of(result) != "float16" or not call.operands:
+        return False
+    if call.moves_values or is_conversion(call) or is_store(call):
+        return False
+    after, inputs = numbers(result), inputs_of(call, result)
+    if after is None or inputs is None or np.isfinite(after).all():
+        return True
+    given = [array for value in inputs if (array := numbers(value)) is not None]
+    is_meant = call.syntax.destination == "bounded" or _masks_scores(call, after)
+    if (
+        not is_meant
+        and all(np.isfinite(a).all() for a in given)
+        and _float32_would_do(call, result, given)
+    ):
+        effect = "a result above 65504 becomes inf" if np.isinf(after).any() else "it gives NaN"
+        message = f"Values do not fit in float16 at {call.place}: {effect}."
+        rows = (Row("damaged", call.place), *source_row(call, "float16"))
+        finding = silent(
+            "overflow", message, "do this operation in float32.", rows, "float16", "float32"
+        )
+        journal.report(call.place, finding)
+    return True
+
+
+def _float32_would_do(call: Call, result: Any, given: list[Any]) -> bool:
+    if call.calls_object:  # A layer may keep state, so it cannot be run again.
+        weights = [numbers(w) for _, w in weights_of(call.owner)]
+        is_sound = all(values is None or np.isfinite(values).all() for values in weights)
+        is_masked = any(operand.dtype != "float16" for operand in call.operands[1:])
+        is_layer = KINDS[type(call.owner)] == "module" and not _runs_users_code(call.owner)
+        return is_layer and is_sound and not is_masked and not journal.has("overflow")
+    if KINDS[type(result)] != "tensor":
+        at_pole = any(word in call.name for word in _HAVE_POLES) and not all(map(np.all, given))
+        return bool(np.isinf(numbers(result)).any()) and not at_pole
+    exact = numbers(in_float32(call))
+    return exact is not None and bool(np.isfinite(exact).all())
+
+
+def _masks_scores(call: Call, values: Any) -> bool:
+    """Softmax takes -inf as well as any very low number, unless it fills a whole row."""
+    finite = np.isfinite(values)
+    only_low = values.ndim > 1 and (values[~finite] == -np.inf).all() and finite.any(-1).all()
+    return bool(only_low) and plain_name(call) in ("add", "sub", "mul")
+
+
+def _runs_users_code(layer: Any) -> bool:
+    forward = getattr(getattr(type(layer), "forward", None), "__code__", None)
+    return forward is None or forward.co_filename in traced_files
+
+
+def check_epsilon(call: Call, result: Any) -> bool:
+    """A small number that should keep a value from zero, but is zero itself in float16."""
+    name = plain_name(call)
+    if name not in ("add", "clamp", "clamp_min", "clip") or KINDS[type(result)] == "frame":
+        return False
+    given = (*call.args, *call.kwargs.values())
+    epsilon = next((v for v in given if type(v) is float and 0 < v <= 2.0**-25), None)
+    if epsilon is None or dtype_of(result) != "float16":
+        return False
+    if (after := numbers(result)) is not None and not after.all():
+        message = f"{epsilon:g} is 0 in float16, so {call.place} leaves a zero where it should not."
+        rows = (Row("damaged", call.place), *source_row(call, "float16"))
+        fix = "do this operation in float32, or use at least 1e-4."
+        journal.report(call.place, silent("underflow", message, fix, rows, "float16", "float32"))
+    return True
+
+
+def check_angle(call: Call, result: Any) -> bool:
+    """A sine needs an angle's last digits, however large it is."""
+    position = _PERIODIC.get(plain_name(call))
+    angle = next((operand for operand in call.operands if operand.role == position), None)
+    pending = angle and angle.trace and angle.trace.pending
+    if angle is None or (values := numbers(angle.value)) is None:
+        return False
+    coarse = pending.finding.found if pending and "angle" in pending.until else angle.dtype
+    if coarse not in HALVES:
+        return False
+    largest = np.abs(values).max()
+    if largest > EXACT_UP_TO[coarse] / 2:  # Off by a quarter of a radian or more.
+        confirm(angle, "angle", call.place)
+        if not (pending and "angle" in pending.until):
+            message = (
+                f"Angles up to {show(largest)} have lost their phase in {coarse} at {call.place}."
+            )
+            rows = ending(angle.trace.rows if angle.trace else (), Row("used", call.place))
+            fix = "keep positions and frequencies in float32, and cast the sines afterwards."
+            journal.report(call.place, silent("lost digits", message, fix, rows, coarse, "float32"))
+    return True
+
+
+def check_complement(call: Call, result: Any) -> bool:
+    """`1 - x`, where a cast has made 1 of what was just below it."""
+    if call.name == "sub" and type(call.args[0]) in (int, float) and call.args[0] == 1:
+        for operand in call.operands:
+            pending = operand.trace and operand.trace.pending
+            if pending and "complement" in pending.until:
+                if (values := numbers(result)) is not None and not values.all():
+                    confirm(operand, "complement", call.place)
+                return True
+    return False
+
+
+def check_gradient(call: Call, result: Any) -> bool:
+    """Watch the gradient as it goes back from float32 into float16."""
+    if KINDS[type(result)] != "tensor" or dtype_of(result) != "float32" or result.grad_fn is None:
+        return False
+    half = next((o for o in call.operands if o.dtype == "float16" and o.learns), None)
+    if half is None or journal.has("underflow"):
+        return False
+    nodes = [result.grad_fn]
+    for _ in range(_DEEPEST_CAST):  # Autocast puts its cast inside the loss.
+        for node in nodes:
+            earlier = [function for function, _ in node.next_functions]
+            if type(node).__name__.startswith("ToCopy") and half.value.grad_fn in earlier:
+                node.register_hook(partial(quietly, _judge_gradient, _vanishing(half, call.place)))
+                return False
+        nodes = [earlier for node in nodes for earlier, _ in node.next_functions if earlier][:16]
+    return False
+
+
+def _vanishing(half: Operand, place: Place) -> Finding:
+    rows = half.trace.rows[:1] if half.trace else ()
+    if half.trace and half.trace.birth.how == "autocast" and "float16" in autocast_lines:
+        rows = (Row("born", autocast_lines["float16"], "autocast makes float16"),)
+    message = f"Gradients become 0 in float16 on their way back through {place}."
+    fix = "scale the loss with torch.amp.GradScaler, or use bfloat16."
+    return silent("underflow", message, fix, (*rows, Row("damaged", place)), "float16", "bfloat16")
+
+
+def _judge_gradient(finding: Finding, narrow: tuple[Any, ...], wide: tuple[Any, ...]) -> None:
+    before, after = numbers(wide[0]), numbers(narrow[0])
+    if before is not None and after is not None and dtype_name(narrow[0].dtype) == "float16":
+        # By mass, since most of a softmax's gradient is tiny in any sound run.
+        with np.errstate(all="ignore"):
+            if np.abs(before[after == 0]).sum() > 0.25 * np.abs(before).sum():
+                journal.report(finding.rows[-1].place, finding)

@@ -1,0 +1,212 @@
+"""Faults of 16-bit training and of narrowing calls, each beside sound code like it."""
+
+import importlib.util
+import re
+
+import pytest
+
+STEPS = """\
+torch.manual_seed(0); model = nn.Sequential(nn.Linear(8, 16), nn.LayerNorm(16)).to(torch.{0})
+optimizer, x = torch.optim.{1}, torch.randn(32, 8).to(torch.{0})
+for step in range({2}):
+    optimizer.zero_grad(); (model(x).float() - 1).pow(2).mean().mul({3}).backward()
+    optimizer.step()"""
+ADAM = "AdamW(model.parameters(), lr={})"
+AVERAGE = """weights, average = torch.linspace(1, 2, 32).{0}(), torch.linspace(2, 3, 32).{0}()
+for step in range(8): {1}"""
+TOTAL = """total, carry, one = torch.zeros(3).bfloat16().unbind(); one = one + 1
+for step in range(400):
+    addend = one + carry; before = total; total = total + addend; {}"""
+BUFFER = """model = nn.Linear(1, 1); model.register_buffer("table", {})
+model.to(torch.bfloat16)
+{}"""
+SPEEDS = "10_000 ** -torch.linspace(0, 1, 8)"
+ANGLES = "(torch.arange({}).float()[:, None] * model.table.float()).cos()"
+BACKWARD = """torch.manual_seed(0); model = nn.Linear(4, 4)
+with torch.autocast("cpu", torch.float16):
+    loss = F.mse_loss(model(torch.randn(64, 4)), torch.zeros(64, 4)) * 1e-6
+(loss * {}).backward()"""
+PICTURE = "from PIL import Image; depth = np.arange(64, dtype=np.uint16).reshape(8, 8) * {}\n"
+TIMES = (
+    "import datasets; data = datasets.Dataset.from_dict({'at': (1.7e9 + np.arange(64)).tolist()})\n"
+)
+JITTER = """import torchvision; x = torch.arange(192).reshape(3, 8, 8).float(){}
+torchvision.transforms.ColorJitter((1.1, 1.2))(x)"""
+LOADED = """model = nn.Module(); model.register_buffer("peak", torch.tensor({}))
+model.load_state_dict(dict(peak=torch.tensor(2.5)))"""
+DISK = """import h5py; ids = h5py.File('a.h5', 'w').create_dataset('x', (2,), '{}')
+ids[:] = np.array([1, 70_000])"""
+
+# The fault, its line, the faulty script, and a sound one.
+PAIRS = {
+    "norms that never move": (
+        "lost updates",
+        1,
+        STEPS.format("bfloat16", ADAM.format(5e-4), 40, 1),
+        STEPS.format("bfloat16", ADAM.format(2e-2), 40, 1),
+    ),
+    "a rate too small for any weight": (
+        "lost updates",
+        1,
+        STEPS.format("bfloat16", ADAM.format(1e-6), 8, 1),
+        STEPS.format("float32", ADAM.format(1e-6), 8, 1),
+    ),
+    "Adam's state in float16": (
+        "underflow",
+        1,
+        STEPS.format("float16", ADAM.format(1e-2), 2, 1e-2),
+        STEPS.format("float16", ADAM.format("1e-2, eps=1e-4"), 2, 1e-2),
+    ),
+    "gradients beyond float16": (
+        "overflow",
+        1,
+        STEPS.format("float16", "SGD(model.parameters(), 0.1)", 1, 1e7),
+        STEPS.format("float16", "SGD(model.parameters(), 0.1)", 1, 1),
+    ),
+    "an average in place": (
+        "lost updates",
+        2,
+        AVERAGE.format("bfloat16", "average.lerp_(weights, 1e-3)"),
+        AVERAGE.format("bfloat16", "average.lerp_(weights, 0.1)"),
+    ),
+    "an average that is replaced": (
+        "lost updates",
+        2,
+        AVERAGE.format("bfloat16", "average = 0.999 * average + 0.001 * weights"),
+        AVERAGE.format("float", "average = 0.999 * average + 0.001 * weights"),
+    ),
+    "a total without Kahan's carry": (
+        "lost updates",
+        3,
+        TOTAL.format(""),
+        TOTAL.format("carry = addend - (total - before)"),
+    ),
+    "gradients without a scaler": ("underflow", 2, BACKWARD.format(1), BACKWARD.format(65536)),
+    "an epsilon": (
+        "underflow",
+        1,
+        "torch.zeros(2).half() + 1e-8",
+        "torch.zeros(2).bfloat16() + 1e-8",
+    ),
+    "NaN inside a function": (
+        "overflow",
+        1,
+        "F.normalize(torch.zeros(1, 2).half())",
+        "torch.full((1, 2), -torch.inf).half().softmax(1); torch.zeros(2).half().log()",
+    ),
+    "a product beyond float16": (
+        "overflow",
+        1,
+        "x = torch.full((2, 2), 300.0).half(); torch.addmm(x, x, x)",
+        "x = torch.tensor([[0, -65504.0]]).half(); x + (x - 99)",
+    ),
+    "a buffer of positions": (
+        "lost digits",
+        2,
+        BUFFER.format("torch.arange(2048.0)", ""),
+        BUFFER.format("torch.arange(256.0)", ""),
+    ),
+    "a buffer of frequencies": (
+        "lost digits",
+        2,
+        BUFFER.format(SPEEDS, ANGLES.format(4096)),
+        BUFFER.format(SPEEDS, ANGLES.format(32)),
+    ),
+    "a schedule just below 1": (
+        "lost digits",
+        2,
+        BUFFER.format("torch.tensor([0.9999, 0.5])", "1 - model.table"),
+        BUFFER.format("torch.tensor([0.9, 0.5])", "1 - model.table"),
+    ),
+    "large angles": (
+        "lost digits",
+        1,
+        "torch.tensor([900.5]).bfloat16().sin()",
+        "torch.tensor([900.5]).sin().bfloat16()",
+    ),
+    "latitudes": (
+        "lost digits",
+        1,
+        "torch.linspace(40.7, 40.9, 64).bfloat16()",
+        "torch.linspace(-90, 90, 64).bfloat16()",
+    ),
+    "a cast by another name": (
+        "wrap-around",
+        1,
+        "np.require(np.arange(300), np.uint8)",
+        "np.require(np.arange(200), np.uint8)",
+    ),
+    "a sum by another name": (
+        "wrap-around",
+        1,
+        "np.add.reduce(np.ones(300, int), dtype=np.uint8)",
+        "np.add.reduce(np.ones(300, np.uint8))",
+    ),
+    "a picture that is clipped": (
+        "overflow",
+        2,
+        PICTURE.format(100) + "Image.fromarray(depth).convert('L')",
+        PICTURE.format(4) + "Image.fromarray(depth).convert('L')",
+    ),
+    "a file that is read narrowly": (
+        "narrow load",
+        2,
+        PICTURE.format(100) + "import cv2; cv2.imwrite('d.png', depth); cv2.imread('d.png')",
+        PICTURE.format(100) + "import cv2; cv2.imwrite('d.png', depth); cv2.imread('d.png', -1)",
+    ),
+    "a format that narrows": (
+        "lost digits",
+        2,
+        TIMES + "data.with_format('numpy')",
+        TIMES + "data.with_format('numpy', dtype=None)",
+    ),
+    "float pixels that are clipped": ("scaling", 1, JITTER.format(""), JITTER.format(" / 255")),
+    "a checkpoint in an integer buffer": ("truncation", 1, LOADED.format(1), LOADED.format(1.0)),
+    "an array on disk": ("overflow", 2, DISK.format("u2"), DISK.format("u4")),
+}
+
+
+@pytest.mark.parametrize("name", PAIRS)
+def test_only_the_fault_is_reported(explain, name):
+    fault, line, faulty, sound = PAIRS[name]
+    for library in re.findall(r"\bimport ([a-z]\w+)", faulty):
+        if not importlib.util.find_spec(library):
+            pytest.skip(f"needs {library}")
+    result = explain(faulty)
+    assert [finding["fault"] for finding in result.findings] == [fault], result.err
+    assert (result.status, result.origin) == (0, f"train.py:{line}"), result.err
+    result = explain(sound)
+    assert (result.status, result.findings) == (0, []), result.err
+
+
+def test_a_rate_that_is_warming_up_is_given_time(explain):
+    source = STEPS.format("bfloat16", ADAM.format(1e-7), 12, 1)
+    assert explain(source + "; optimizer.param_groups[0]['lr'] *= 2").findings == []
+
+
+def test_a_check_leaves_the_run_as_it_was(explain):
+    source = (
+        STEPS.format("float16", "SGD(model.parameters(), 0.1)", 3, 1)
+        + """
+F.dropout(torch.full((64,), 6e4).half())
+print(torch.rand(1), model[0].weight.sum())"""
+    )
+    result = explain(source)
+    assert [finding["fault"] for finding in result.findings] == ["overflow"]
+    assert result.out == explain(source, traced=False).out
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+@pytest.mark.parametrize(
+    ("shape", "dtype", "bits"), [((4, 4), "u2", 16), ((4, 4), "u1", 8), ((4, 4, 3), "u1", 0)]
+)
+def test_a_header_gives_the_depth(tmp_path, suffix, shape, dtype, bits):
+    import numpy as np
+
+    from castwise._explain.silent.files import _depth
+
+    path = tmp_path / f"picture.{suffix}"
+    pytest.importorskip("PIL.Image").fromarray(np.zeros(shape, dtype)).save(path)
+    assert _depth(str(path)) == bits
+    path.write_bytes(path.read_bytes()[:9])
+    assert _depth(str(path)) == 0
