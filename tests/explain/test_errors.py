@@ -18,6 +18,11 @@ t.loc[:, "a"] /= 3""",
     "rows that are unpacked": """x = torch.ones(2, 2, 2).double()
 a, b = x.view(2, 4).permute(0, 1)
 nn.Linear(4, 1)(a)""",
+    "a cache for 16-bit keys": """cache = torch.zeros(4, 2)
+with torch.no_grad():
+    keys = nn.Linear(2, 2).bfloat16()(torch.ones(1, 2).bfloat16())
+cache = cache.index_copy(0, torch.arange(1), keys)
+cache @ keys.T""",
     "two fields of a batch": """x = np.random.rand(4, 2)
 y = np.random.rand(4, 1)
 for a, b in DataLoader(TensorDataset(torch.tensor(x), torch.tensor(y)), 2):
@@ -99,6 +104,12 @@ def test_no_edit_narrows_a_running_average_or_positions(explain):
         nn.Linear(2, 1)(torch.from_numpy(mean))
     """)
     assert [edit["line"] for edit in result.findings[0]["edits"]] == [4]
+    result = explain("""
+        average = torch.zeros(2)
+        new = nn.Linear(2, 2).bfloat16()(torch.ones(2).bfloat16()).detach()
+        average.lerp_(new, 0.1)
+    """)
+    assert result.findings[0]["edits"][0]["text"] == "average.lerp_(new.float(), 0.1)"
     result = explain("nn.Linear(1, 1).bfloat16()(torch.arange(2000.0)[:, None])")
     assert result.findings[0]["edits"] == []
 

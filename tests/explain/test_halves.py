@@ -124,6 +124,12 @@ PAIRS = {
         "torch.tensor([900.5]).bfloat16().sin()",
         "torch.tensor([900.5]).sin().bfloat16()",
     ),
+    "positions in arithmetic": (
+        "lost digits",
+        1,
+        "torch.arange(2048) * torch.ones(1).bfloat16()",
+        "torch.arange(256) * torch.ones(1).bfloat16()",
+    ),
     "latitudes": (
         "lost digits",
         1,

@@ -275,7 +275,8 @@ def _odd_float(operands: list[Operand]) -> Operand:
             return operand
     for operand in operands:
         by_autocast = operand.trace is not None and operand.trace.birth.how == "autocast"
-        if operand.learns and working_dtypes & {operand.dtype, usual} == {operand.dtype}:
+        is_models = operand.learns or operand.dtype in HALVES  # Under no_grad, nothing learns.
+        if is_models and working_dtypes & {operand.dtype, usual} == {operand.dtype}:
             usual = usual if by_autocast else operand.dtype
     if all(operand.dtype != usual for operand in operands):
         return max(operands, key=lambda operand: (not operand.learns, operand.dtype == "float64"))

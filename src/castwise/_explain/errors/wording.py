@@ -68,6 +68,8 @@ def _cure(verdict: Verdict, call: Call | None) -> Cure:
     culprit, wanted, role, _, other = verdict
     if call and role == "column":
         return widen_columns(culprit, wanted, call)
+    if call and other and wanted in HALVES and _is_state(culprit, call):
+        return cure_for(other._replace(trace=None), culprit.dtype, role, call)
     alike = []
     if call and role != "weights" and is_float(culprit.dtype) and is_float(wanted):
         alike = [
@@ -84,6 +86,12 @@ def _cure(verdict: Verdict, call: Call | None) -> Cure:
     if role == "weights" and other is None and culprit.dtype in HALVES and not autocast_lines:
         return cure._replace(edits=())  # The batches may have been cast to match.
     return cure
+
+
+def _is_state(operand: Operand, call: Call) -> bool:
+    """Whether arithmetic is updating it, so that it is the other operand that must be widened."""
+    is_updated = call.syntax.updates or (call.syntax.in_place and operand.role == 0)
+    return is_updated and not call.fills
 
 
 def _constant_cure(verdict: Verdict, call: Call) -> Cure | None:

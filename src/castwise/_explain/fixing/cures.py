@@ -82,7 +82,7 @@ def _changes(operand: Operand, wanted: str, role: str, call: Call | None) -> lis
         return []
     if role == "input" and advice.are_pixels(operand) and is_float(wanted):
         return _scaled(operand, wanted, call)
-    point = _earliest(trace, wanted) if trace else None
+    point = _earliest(trace, wanted, bool(call and call.fills)) if trace else None
     if changes := point and cast_at(point, wanted):
         return changes
     node = written_as(operand, call) if call else None
@@ -120,12 +120,13 @@ def _was_chosen(trace: Trace | None) -> bool:
     return trace is not None and trace.birth.how == "model cast"
 
 
-def _earliest(trace: Trace, wanted: str) -> Point | None:
+def _earliest(trace: Trace, wanted: str, is_filled: bool) -> Point | None:
     if (trace.dtype, wanted) == ("float64", "float32"):
         return trace.points.width
     point = trace.points.kind
-    # What is stored keeps its precision: only a copy, or what has just been promoted, is narrowed.
-    if point is None or (wanted in HALVES and trace.birth.how != "promoted"):
+    # What is stored keeps its precision, unless it was promoted or is room for 16-bit values.
+    may_narrow = trace.birth.how == "promoted" or (is_filled and trace.birth.how == "allocated")
+    if point is None or (wanted in HALVES and not may_narrow):
         return None
     fields = [field for field in ledger.latest_batch.values() if field]
     if sum(field.points.kind == point for field in fields) > 1:

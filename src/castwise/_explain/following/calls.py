@@ -30,6 +30,7 @@ MAYBE_CASTS = CAST_METHODS | {"to", "type"}
 
 _ALLOCATORS = frozenset({"zeros", "ones", "empty", "full"})
 
+_FILLS = frozenset({"setitem", "index_put", "index_copy", "scatter", "masked_scatter"})
 ADDS_AXIS = frozenset({"unsqueeze", "expand_dims", "reshape", "view", "atleast_2d", "T", "t"})
 STACKS = frozenset({"stack", "array", "asarray", "tensor", "as_tensor", "pad_sequence"})
 _MOVES = STACKS | ADDS_AXIS | {"from_numpy", "numpy", "to_numpy", "values", "to", "cpu", "cuda"}
@@ -191,6 +192,11 @@ class Call:
     @property
     def allocates(self) -> bool:
         return self.name.removesuffix("_like").removeprefix("new_") in _ALLOCATORS
+
+    @property
+    def fills(self) -> bool:
+        """Whether it puts values into parts of its first operand, with no arithmetic."""
+        return self.name.rstrip("_") in _FILLS
 
     @property
     def moves_values(self) -> bool:

@@ -43,6 +43,7 @@ def _checks() -> tuple[Callable[[Call, Any], bool], ...]:
         images.check_transform,
         arithmetic.check_integers,
         narrowing.check_result,
+        narrowing.check_absorption,
         narrowing.check_format,
         files.check_load,
         images.check_clipping,

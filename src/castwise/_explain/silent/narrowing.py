@@ -22,10 +22,13 @@ from castwise._explain.following.values import (
 )
 from castwise._explain.following.weights import weights_of
 from castwise._explain.journal import journal
+from castwise._explain.silent.arithmetic import plain_name
 from castwise._explain.silent.casts import damaged, is_conversion, judge_cast, judge_store
 from castwise._explain.silent.damage import Damage, damage, rounded, show
 from castwise._explain.silent.reading import numbers
 from castwise._explain.silent.reports import defer
+
+_ARITHMETIC = frozenset({"add", "sub", "mul", "truediv", "div", "outer", "ger"})
 
 
 def _bits(dtype: str) -> int:
@@ -57,6 +60,15 @@ def check_result(call: Call, result: Any) -> bool:
         ):
             journal.report(call.place, damaged(_clipping(values, dtype, harm), dtype, call.place))
     return judge_cast(call, source.value, result, dtype) if is_cast else True
+
+
+def check_absorption(call: Call, result: Any) -> bool:
+    """Arithmetic with a 16-bit float first casts integers to it, however large they are."""
+    if plain_name(call) not in _ARITHMETIC or KINDS[type(result)] != "tensor":
+        return False
+    dtype = dtype_of(result)
+    whole = [o for o in call.operands if dtype in HALVES and is_integer(o.dtype) and o.shape]
+    return any(judge_cast(call, operand.value, result, dtype) for operand in whole)
 
 
 def _clipping(values: Any, dtype: str, harm: Damage) -> Damage:
