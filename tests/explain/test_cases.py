@@ -2,6 +2,7 @@
 
 import importlib.util
 import re
+from importlib.metadata import version
 
 import pytest
 
@@ -38,6 +39,9 @@ def run(server, case, folder, mended=False, traced=True):
 @each(ERRORS)
 def test_an_error_is_traced_to_its_birth(server, case, tmp_path):
     result = run(server, case, tmp_path)
+    if result.status == 0 and not version("torch").startswith("2.14."):
+        assert run(server, case, tmp_path, traced=False).status == 0
+        pytest.skip("this version of torch accepts it")
     assert result.status == 1
     assert [finding["kind"] for finding in result.findings] == ["error"], result.err
     assert [result.origin] == case.marked("born"), result.err

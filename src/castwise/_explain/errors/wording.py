@@ -91,7 +91,7 @@ def _cure(verdict: Verdict, call: Call | None) -> Cure:
 def _is_state(operand: Operand, call: Call) -> bool:
     """Whether arithmetic is updating it, so that it is the other operand that must be widened."""
     is_updated = call.syntax.updates or (call.syntax.in_place and operand.role == 0)
-    return is_updated and not call.fills
+    return is_updated and not (call.fills or call.calls_object)
 
 
 def _constant_cure(verdict: Verdict, call: Call) -> Cure | None:
