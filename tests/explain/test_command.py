@@ -280,7 +280,8 @@ def test_pytest_adds_the_report_and_keeps_its_own_assertions(tmp_path, monkeypat
             counts /= 2
         def test_assertion():
             assert [1, 2] == [1, 3]
-        def test_dtype(counts):
+        @pytest.mark.parametrize("again", [0, 1])
+        def test_dtype(counts, again):
             halves = counts / 2
             assert halves.dtype == np.float32
         def test_expected(counts):
@@ -293,11 +294,11 @@ def test_pytest_adds_the_report_and_keeps_its_own_assertions(tmp_path, monkeypat
     command = ["-m", "pytest", "-p", "castwise._explain.pytest_plugin"]
     status, out, _ = run(tmp_path, *command, "--castwise")
     assert status == 1
-    assert "3 failed, 2 passed" in out
+    assert "4 failed, 2 passed" in out
     assert "At index 1 diff: 2 != 3" in out
-    assert out.count("- castwise explain -") == 2
+    assert out.count("- castwise explain -") == 3
     assert "born     conftest.py:4" in out
-    assert "born     test_it.py:7" in out
-    assert "test_it.py::test_silent\nValues wrap around in uint8 at test_it.py:13" in out
+    assert "born     test_it.py:8" in out
+    assert "test_it.py::test_silent\nValues wrap around in uint8 at test_it.py:14" in out
     assert "_explain/" not in out
     assert "castwise explain" not in run(tmp_path, *command)[1]

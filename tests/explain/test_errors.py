@@ -23,6 +23,8 @@ with torch.no_grad():
     keys = nn.Linear(2, 2).bfloat16()(torch.ones(1, 2).bfloat16())
 cache = cache.index_copy(0, torch.arange(1), keys)
 cache @ keys.T""",
+    "a NumPy scalar in JSON": """import json; loss = np.ones(2, np.float32).mean()
+json.dumps({"loss": loss})""",
     "two fields of a batch": """x = np.random.rand(4, 2)
 y = np.random.rand(4, 1)
 for a, b in DataLoader(TensorDataset(torch.tensor(x), torch.tensor(y)), 2):
@@ -110,6 +112,10 @@ def test_no_edit_narrows_a_running_average_or_positions(explain):
         average.lerp_(new, 0.1)
     """)
     assert result.findings[0]["edits"][0]["text"] == "average.lerp_(new.float(), 0.1)"
+    result = explain(
+        "new = nn.Linear(2, 2).half()(torch.ones(2).half())\ntorch.zeros(2).lerp(new, 0.1)"
+    )
+    assert result.findings[0]["edits"][0]["text"] == "torch.zeros(2).lerp(new.float(), 0.1)"
     result = explain("nn.Linear(1, 1).bfloat16()(torch.arange(2000.0)[:, None])")
     assert result.findings[0]["edits"] == []
 

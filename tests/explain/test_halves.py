@@ -26,6 +26,8 @@ BACKWARD = """torch.manual_seed(0); model = nn.Linear(4, 4)
 with torch.autocast("cpu", torch.float16):
     loss = F.mse_loss(model(torch.randn(64, 4)), torch.zeros(64, 4)) * 1e-6
 (loss * {}).backward()"""
+MASKS = """scores, causal, padding = torch.tensor([[[-99, -99]], [[0, -65504]], [[{}, 0]]]).half()
+scores + causal + padding"""
 PICTURE = "from PIL import Image; depth = np.arange(64, dtype=np.uint16).reshape(8, 8) * {}\n"
 TIMES = (
     "import datasets; data = datasets.Dataset.from_dict({'at': (1.7e9 + np.arange(64)).tolist()})\n"
@@ -130,6 +132,7 @@ PAIRS = {
         "torch.arange(2048) * torch.ones(1).bfloat16()",
         "torch.arange(256) * torch.ones(1).bfloat16()",
     ),
+    "two masks": ("overflow", 2, MASKS.format(-65504), MASKS.format(0)),
     "latitudes": (
         "lost digits",
         1,

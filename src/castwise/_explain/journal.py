@@ -66,6 +66,9 @@ class Journal:
         """Keep an explanation, in case the exception goes on to end the run."""
         self._write(message, finding)
 
+    def explains(self, message: str) -> bool:
+        return message in self._failures
+
     def findings(self, messages: list[str]) -> list[Finding]:
         """The explanation of the exception with one of `messages`, then each silent fault once."""
         for key, finding in self._from_workers():

@@ -9,9 +9,19 @@ from typing import Any
 
 from castwise._explain.errors import backward, statements, verdicts
 from castwise._explain.errors.failed_calls import FailedCall, failed_calls
-from castwise._explain.errors.messages import is_about_types, points_at, worth_explaining
+from castwise._explain.errors.messages import (
+    is_about_types,
+    may_come_of_types,
+    points_at,
+    worth_explaining,
+)
 from castwise._explain.errors.sizes import explain_size
-from castwise._explain.errors.wording import finding_for, operator_title, without_verdict
+from castwise._explain.errors.wording import (
+    finding_for,
+    operator_title,
+    unserializable,
+    without_verdict,
+)
 from castwise._explain.findings import Finding, Place
 from castwise._explain.following import batches, ledger, python_values
 from castwise._explain.following.calls import Call, Operand, Syntax
@@ -37,6 +47,8 @@ def explain(message: str, call: Call | None, entry: TracebackType) -> None:
 
 
 def _explain_call(message: str, call: Call, below: TracebackType | None) -> Finding | None:
+    if not may_come_of_types(message):
+        return None
     calls = list(failed_calls(call, below))
     for failed in (*calls, _text_call(call)):
         if failed.function.endswith(("collate", "collate_fn")) and call.name != failed.function:
@@ -44,6 +56,8 @@ def _explain_call(message: str, call: Call, below: TracebackType | None) -> Find
         if verdict := verdicts.judge(failed, message):
             subject = failed.subject if call.syntax.form == "call" else operator_title(call.name)
             return finding_for(subject, call.place, verdict, call)
+    if finding := unserializable(call, message):
+        return finding
     operands = call.operands or next((f.operands for f in calls if f.operands), [])
     if not points_at(message, {operand.dtype for operand in operands}):
         return None
@@ -57,8 +71,10 @@ def _explain_statement(message: str, node: ast.AST, entry: TracebackType) -> Fin
     place = Place(frame.f_code.co_filename, entry.tb_lineno)
     if tested := statements.operands_of(list(statements.dtypes_tested(node, place.file)), frame):
         return without_verdict("The check", place, tested, message)
+    if isinstance(node, ast.stmt) or not is_about_types(message):
+        return None
     operands = statements.operands_of(list(ast.walk(node)), frame)
-    if isinstance(node, ast.stmt) or not points_at(message, {o.dtype for o in operands}):
+    if not points_at(message, {operand.dtype for operand in operands}):
         return None
     return without_verdict("The operation", place, operands, message)
 

@@ -72,6 +72,13 @@ def is_about_types(message: str) -> bool:
     return bool(about) and not _ABOUT_THE_CALL.search(message)
 
 
+def may_come_of_types(message: str) -> bool:
+    """A quick test, since a script may raise and catch a million other errors."""
+    return is_about_types(message) or bool(
+        re.search("overflow|too large|for u?int|[Tt]arget", message)
+    )
+
+
 def points_at(message: str, dtypes: set[str]) -> bool:
     """A stricter test, for when the operands show nothing wrong by themselves."""
     message = _QUOTED_VALUES.sub("", message)

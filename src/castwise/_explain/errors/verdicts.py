@@ -30,6 +30,7 @@ _INDEX_AT |= dict.fromkeys(("index_select", "index_add", "index_copy", "index_fi
 _MASK_AT = {"masked_fill": 1, "masked_select": 1, "masked_scatter": 1, "where": 0}
 _BITWISE = frozenset({"invert", "and", "or", "xor", "iand", "ior", "ixor"})
 _INDEX_NAMES = ("index", "indices", "offsets", "input_ids")
+_AVERAGING = ("lerp", "addcmul", "addcdiv")
 _STATE_NAMES = ("hx", "hidden")
 
 
@@ -240,6 +241,9 @@ def _mixed(failed: FailedCall, message: str) -> Verdict | None:
     if weights:
         return _against_weights(failed, data, weights)
     culprit = _odd_float(data) if all(is_float(o.dtype) for o in data) else _odd_integer(data)
+    if failed.function.strip("_") in _AVERAGING and data[0].dtype == "float32":
+        # The state is rightly float32.
+        culprit = next((operand for operand in data if operand.dtype in HALVES), culprit)
     other = next(operand for operand in data if operand.dtype != culprit.dtype)
     reason = f"the other operand is {other.dtype}"
     return Verdict(culprit, other.dtype, _role(failed, culprit), reason, other)

@@ -7,7 +7,7 @@ import ast
 from castwise._explain.errors.messages import named_in
 from castwise._explain.errors.verdicts import Verdict
 from castwise._explain.findings import Finding, Place, Row
-from castwise._explain.fixing.changes import Change
+from castwise._explain.fixing.changes import Change, append
 from castwise._explain.fixing.cures import Cure, argument_of, cure_for, widen_columns, worded
 from castwise._explain.following import batches, tables
 from castwise._explain.following.births import autocast_lines
@@ -70,6 +70,8 @@ def _cure(verdict: Verdict, call: Call | None) -> Cure:
         return widen_columns(culprit, wanted, call)
     if call and other and wanted in HALVES and _is_state(culprit, call):
         return cure_for(other._replace(trace=None), culprit.dtype, role, call)
+    if call and other and culprit.dtype in HALVES and call.name.rstrip("_") == "lerp":
+        return cure_for(culprit._replace(trace=None), wanted, role, call)  # Only for this update.
     alike = []
     if call and role != "weights" and is_float(culprit.dtype) and is_float(wanted):
         alike = [
@@ -109,6 +111,24 @@ def _constant_cure(verdict: Verdict, call: Call) -> Cure | None:
             changes = [Change(source.span_of(node), text, f"use {text}")] if node and torch else []
             return worded(changes, f"use torch.finfo(dtype).{end} at {call.place}")
     return None
+
+
+def unserializable(call: Call, message: str) -> Finding | None:
+    """A NumPy scalar, given to a writer that knows only Python's own numbers."""
+    named = named_in(message) if "serializable" in message else set()
+    scalars = [o for o in call.operands if o.kind == "scalar" and o.dtype in named and o.trace]
+    points = [o.trace.points.kind for o in scalars if o.trace and o.trace.points.kind]
+    if not points:
+        return None
+    changes = []
+    for span, holder, *_ in points:
+        source = source_of(span.file)
+        changes += append(source, source.node_at(span), ".item()") if holder == "scalar" else []
+    made, found = Place(points[0].span.file, points[0].span.line), scalars[0].dtype
+    rows = (Row("born", made, f"a NumPy {found}"), Row("failed", call.place))
+    text = f"{call.title} ({call.place}) got a NumPy {found}, but it needs Python's own numbers."
+    fix, edits = worded(changes, f"convert it with .item() after {made}")
+    return Finding("error", "dtype", text, fix, rows, found, None, edits)
 
 
 def without_verdict(

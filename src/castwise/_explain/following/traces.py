@@ -117,6 +117,8 @@ def trace(*fields: Any) -> Trace:
 def _through(old: Trace, row: Row) -> Trace:
     if any(row.place == seen.place and row.verb in ("passed", seen.verb) for seen in old.rows):
         return old
+    if row.verb == old.birth.how == "promoted" and row.place == old.birth.place:
+        return old
     trail = [*old.trail, row]
     if len(trail) > _LONGEST_TRAIL:  # The ends, the loader and promotions say the most.
         passings = [position for position in (2, 3, 1) if trail[position].verb == "passed"]

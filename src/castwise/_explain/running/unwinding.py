@@ -8,6 +8,7 @@ from castwise._explain.errors.failure import explain
 from castwise._explain.errors.messages import worth_explaining
 from castwise._explain.findings import Place
 from castwise._explain.following.calls import Call
+from castwise._explain.journal import journal
 from castwise._explain.running.sites import held, running
 from castwise._explain.user_code import traced_files, tracer_fault
 
@@ -31,7 +32,7 @@ def unwinding(error: BaseException | None = None) -> None:
         if error and innermost and (message := worth_explaining(error)):
             # Each frame on the way out comes here, but only the first has the operands.
             seen = (innermost.tb_frame.f_code.co_filename, innermost.tb_lineno, message)
-            if call or seen not in _latest:
+            if call or seen not in _latest or not journal.explains(message):
                 _latest[:] = [seen]
                 explain(message, call, innermost)
     except Exception:

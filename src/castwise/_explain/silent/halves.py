@@ -36,12 +36,10 @@ def check_not_finite(call: Call, result: Any) -> bool:
     if after is None or inputs is None or np.isfinite(after).all():
         return True
     given = [array for value in inputs if (array := numbers(value)) is not None]
-    is_meant = call.syntax.destination == "bounded" or _masks_scores(call, after)
-    if (
-        not is_meant
-        and all(np.isfinite(a).all() for a in given)
-        and _float32_would_do(call, result, given)
-    ):
+    if call.syntax.destination == "bounded" or _masks_scores(call, after):
+        return True
+    is_first = all(np.isfinite(array).all() for array in given)
+    if _float32_would_do(call, result, given) if is_first else _hides_a_row(call, after):
         effect = "a result above 65504 becomes inf" if np.isinf(after).any() else "it gives NaN"
         message = f"Values do not fit in float16 at {call.place}: {effect}."
         rows = (Row("damaged", call.place), *source_row(call, "float16"))
@@ -71,6 +69,17 @@ def _masks_scores(call: Call, values: Any) -> bool:
     finite = np.isfinite(values)
     only_low = values.ndim > 1 and (values[~finite] == -np.inf).all() and finite.any(-1).all()
     return bool(only_low) and plain_name(call) in ("add", "sub", "mul")
+
+
+def _hides_a_row(call: Call, values: Any) -> bool:
+    """A second mask has taken what was left of a row to -inf, of which softmax makes NaN."""
+    if plain_name(call) != "add" or values.ndim < 2 or call.operands[0].kind != "tensor":
+        return False
+    hidden = (values == -np.inf).all(-1)
+    exact = numbers(in_float32(call)) if hidden.any() else None
+    return (
+        exact is not None and exact.shape == values.shape and bool(np.isfinite(exact[hidden]).any())
+    )
 
 
 def _runs_users_code(layer: Any) -> bool:
