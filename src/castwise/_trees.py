@@ -130,19 +130,29 @@ def map_tensors(change: Callable[[Tensor, Path], Any], node: Any) -> Any:
 
 def map_where(wanted: Callable[[Any], bool], change: Callable[[Any, Path], Any], node: Any) -> Any:
     """`node` with each value that is `wanted` replaced, even if it is a container."""
+    return _map_below(wanted, change, node, (), ())
 
-    def visit(node: Any, path: Path, ancestors: tuple[int, ...]) -> Any:
-        if wanted(node):
-            return change(node, path)
-        kind = None if id(node) in ancestors or len(path) >= MAX_DEPTH else kind_of(node)
-        if kind is None:
-            return node
-        keys, ancestors = keys_of(node, kind), (*ancestors, id(node))
-        before = values_of(node, kind, keys)
-        after = [visit(v, (*path, key), ancestors) for key, v in zip(keys, before, strict=True)]
-        return with_values(node, kind, keys, before, after)
 
-    return visit(node, (), ())
+# Not a closure: one that calls itself is a cycle, which holds batches until garbage is collected.
+def _map_below(
+    wanted: Callable[[Any], bool],
+    change: Callable[[Any, Path], Any],
+    node: Any,
+    path: Path,
+    ancestors: tuple[int, ...],
+) -> Any:
+    if wanted(node):
+        return change(node, path)
+    kind = None if id(node) in ancestors or len(path) >= MAX_DEPTH else kind_of(node)
+    if kind is None:
+        return node
+    keys, ancestors = keys_of(node, kind), (*ancestors, id(node))
+    before = values_of(node, kind, keys)
+    after = [
+        _map_below(wanted, change, value, (*path, key), ancestors)
+        for key, value in zip(keys, before, strict=True)
+    ]
+    return with_values(node, kind, keys, before, after)
 
 
 def place_of(node: Any, path: Path) -> Place:
