@@ -2,6 +2,7 @@
 
 import gc
 import warnings
+import weakref
 
 import numpy as np
 import pytest
@@ -183,11 +184,12 @@ def test_a_dropped_graph_holds_nothing():
     dataset = make("self.x[i : i + 2, 1:].astype('f4')", x=np.ones((N, 3)))
     gc.disable()
     try:
+        array = weakref.ref(dataset.x)
         assert_traced(dataset)
-        dataset.x.resize((N + 1, 3))  # NumPy refuses if anything else refers to the array.
+        dataset.x = None
+        assert array() is None
     finally:
         gc.enable()
-    assert dataset.x.shape == (N + 1, 3)
 
 
 def test_fields_share_no_memory_with_each_other_or_the_data():

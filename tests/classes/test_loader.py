@@ -51,6 +51,7 @@ def calls_to_getitem(dataset, **options):
         "Pair(self.x[i // 2 : i // 2 + 3].astype(np.float32), self.records[i])",
     ],
 )
+@pytest.mark.fork
 def test_batches_and_random_state(body, workers):
     assert_like_torch(lambda: make(body), num_workers=workers)
     assert calls_to_getitem(make(body)) == 0
@@ -110,6 +111,7 @@ def test_a_failed_bounds_check_raises_the_users_own_error():
         "self.x[i], len(multiprocessing.current_process()._identity)",
     ],
 )
+@pytest.mark.fork
 def test_workers_are_kept_for_a_class_that_asks_about_its_process(body, workers):
     namespace = {"multiprocessing": multiprocessing}
     assert_like_torch(lambda: make(body, namespace=namespace), num_workers=workers)
@@ -142,6 +144,7 @@ def test_a_class_from_a_notebook():
 
 
 @pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.fork
 def test_shuffled_labels_are_delivered_as_torch_does_with_a_warning(workers):
     pd = pytest.importorskip("pandas")
     labels = pd.Series(np.arange(N)).sample(frac=1, random_state=0)

@@ -62,6 +62,7 @@ def test_a_killed_worker_is_an_error_and_never_a_short_epoch(path):
 @pytest.mark.parametrize(
     "options", [{}, {"num_workers": 2}, {"num_workers": 2, "persistent_workers": True}], ids=str
 )
+@pytest.mark.fork
 def test_an_exception_in_getitem_costs_its_own_batch_and_no_other(options):
     def refuse(index):
         if index == 41:
@@ -87,6 +88,7 @@ def test_a_refused_cast_costs_its_own_batch_and_no_other(path):
     assert_each_once(seen, 128)
 
 
+@pytest.mark.fork
 def test_a_stuck_worker_times_out():
     def stall(index):
         if get_worker_info():

@@ -159,6 +159,7 @@ def test_a_late_probe_pins_once(workers):
     assert complaints(ours) == complaints(torch.utils.data.DataLoader(Stream(), 8, **options))
 
 
+@pytest.mark.fork
 def test_a_late_probe_warns_once_for_all_epochs():
     class Mixed(IterableDataset):
         def __iter__(self):

@@ -45,6 +45,7 @@ def held(loader):
 
 @pytest.mark.parametrize("options", WAYS, ids=str)
 @pytest.mark.parametrize("recipe", ["train", "evaluate", "crop"])
+@pytest.mark.fork
 def test_later_epochs_are_torchs_without_the_files(root, recipe, options):
     dataset = ImageFolder(root, RECIPES[recipe])
     expected = epochs(torch.utils.data.DataLoader(dataset, 7, True, **options), 2)
@@ -55,6 +56,7 @@ def test_later_epochs_are_torchs_without_the_files(root, recipe, options):
 
 
 @pytest.mark.parametrize("options", WAYS[:3], ids=str)
+@pytest.mark.fork
 def test_a_full_cache_keeps_what_it_has(root, options):
     dataset = ImageFolder(root, TRAIN)
     loader = castwise.DataLoader(dataset, 7, True, cache=200_000, **options)
@@ -84,13 +86,12 @@ def test_one_file_under_two_transforms_and_a_transform_that_changes(root):
     assert_same_epochs(run(castwise.DataLoader, cache=10**6), run(torch.utils.data.DataLoader))
 
 
+@pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="finds the cache by its name in /proc")
 def test_it_is_not_pickled_and_ends_with_the_loader(root):
     def caches():
         with open("/proc/self/maps") as maps:
             return sum("castwise-cache" in line for line in maps), len(os.listdir("/proc/self/fd"))
 
-    if not os.path.exists("/proc/self/maps"):
-        pytest.skip("needs Linux's /proc")
     gc.collect()
     before, loader = caches(), castwise.DataLoader(ImageFolder(root, TRAIN), 7, cache="1TB")
     list(loader)

@@ -66,6 +66,7 @@ def test_qmnist_with_all_its_columns(tmp_path):
         {"shuffle": False, "batch_size": 1},
     ],
 )
+@pytest.mark.fork
 def test_workers_draw_what_torchs_would(tmp_path, options):
     dataset = cifar(tmp_path, transform=augmented())
     assert_like_torch(lambda: dataset, WHOLE, count=2, **options)

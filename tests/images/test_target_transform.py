@@ -115,6 +115,7 @@ def test_other_functions_run_per_sample(make, function, reason):
     assert_like_torch(lambda: dataset, f", {reason}")
 
 
+@pytest.mark.fork
 def test_workers_are_kept_for_a_function_that_asks_about_them(make):
     dataset = make(lambda y: getattr(get_worker_info(), "id", -1))
     assert_like_torch(lambda: dataset, "in 2 workers", num_workers=2)
@@ -136,6 +137,7 @@ def test_labels_that_are_views_are_not_written_through(make):
 
 @pytest.mark.parametrize("num_workers", [0, 1])
 @pytest.mark.parametrize("name", ["SHIFT", "abs"])
+@pytest.mark.fork
 def test_names_rebound_mid_epoch(make, name, num_workers):
     namespaces = {}
 

@@ -120,8 +120,8 @@ def _decode(data: bytes, lines: list[bytes]) -> tuple[str, str]:
     body = data.removeprefix(codecs.BOM_UTF8)
     # A coding line is ASCII, but may share the first two lines with text that is not UTF-8.
     head = (line.decode(errors="replace").encode() for line in lines[:2])
-    encoding = tokenize.detect_encoding(head.__next__)[0].removesuffix("-sig")
     try:
+        encoding = tokenize.detect_encoding(head.__next__)[0].removesuffix("-sig")
         return encoding, body.decode(encoding)
     except UnicodeDecodeError as error:
         line = len(body[: error.start + 1].splitlines())
