@@ -292,3 +292,13 @@ def test_another_setting_is_named_and_ragged_rows_get_the_collators_own_error():
     assert "DataCollatorWithPadding is not fused as it is set up" in path and calls == 3
     with pytest.raises(ValueError, match="expected sequence of length"):
         list(castwise.DataLoader(table(), BATCH, collate_fn=transformers.default_data_collator))
+
+
+@pytest.mark.parametrize("make", [padding, lambda: transformers.default_data_collator])
+def test_check_gives_the_collator_samples_and_blames_only_the_bad_one(make):
+    datasets = pytest.importorskip("datasets")
+    labels = [float("nan") if row == 21 else 0.5 for row in range(40)]
+    table = datasets.Dataset.from_dict({"input_ids": [[5, 6]] * 40, "label": labels})
+    report = castwise.DataLoader(table, BATCH, collate_fn=make()).check()
+    assert [(each.field, each.samples) for each in report.problems] == [('["labels"]', [21])]
+    assert report.fields['["input_ids"]'].classes == {5: 40, 6: 40}

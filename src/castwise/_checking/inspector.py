@@ -65,9 +65,7 @@ class Inspector:
     @cached_property
     def reader(self) -> Reader:
         job = self._job
-        reader = Reader(
-            self.dataset, _Uncollated(job.rules, job.collate_fn, ignore), batched=job.batched
-        )
+        reader = Reader(self.dataset, _Uncollated(job.rules, job.collate_fn), batched=job.batched)
         if not is_read_by_torch(self.dataset) and isinstance(job.keys, range):
             with warnings.catch_warnings(action="ignore"):  # They are for the epoch to give.
                 reader.trace()
@@ -83,7 +81,7 @@ class Inspector:
     @cached_property
     def _sample_reader(self) -> SampleReader:
         """It runs the transforms that it knows natively, as in an epoch."""
-        return SampleReader(self._source, _Uncollated(self._job.rules, list, ignore), batched=True)
+        return SampleReader(self._source, _Uncollated(self._job.rules, list), batched=True)
 
     @cached_property
     def _examiner(self) -> Examiner:
@@ -168,6 +166,10 @@ class Inspector:
 
 class _Uncollated(Batcher):
     """Makes a reader hand over the samples."""
+
+    def __init__(self, rules: Rules, collate_fn: CollateFn | None) -> None:
+        super().__init__(rules, collate_fn, ignore)
+        self.fused = None  # With one, the reader would give the collator's output.
 
     def collate(self, samples: Any, indices: Indices = None) -> Any:
         return samples
