@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
-from torch.utils.data import IterableDataset, get_worker_info
+from torch.utils.data import BatchSampler, IterableDataset, get_worker_info
 
 from castwise import ArrayDataset, DataLoader
 from tests.checking.helpers import both_paths, found
@@ -67,6 +67,23 @@ def test_limit(make):
 def test_keys_that_are_no_numbers_come_from_the_sampler():
     loader = DataLoader({"a": 1.0, "b": float("nan")}, 2, sampler=["a", "b", "c"])
     assert found(loader.check()) == [(None, 1, ["c"]), ("", 1, ["b"])]
+
+
+class MakesBatches(Opaque):
+    def __init__(self):
+        super().__init__(range(12))
+
+    def __getitem__(self, indices):
+        return np.ones((len(indices), 4)), np.array([3 if at == 5 else 0 for at in indices])
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_data_set_that_makes_its_own_batches_is_asked_with_lists(workers):
+    sampler = BatchSampler(range(12), 4, drop_last=False)
+    options = {"model": nn.Linear(4, 3), "loss": nn.CrossEntropyLoss(), "num_workers": workers}
+    assert found(DataLoader(MakesBatches(), None, sampler=sampler, **options).check()) == [
+        ("[1]", 1, [5])
+    ]
 
 
 class Stream(IterableDataset):

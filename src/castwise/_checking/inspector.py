@@ -14,7 +14,7 @@ from castwise._checking.errors import Unreadable
 from castwise._checking.examiner import Examiner, ignore
 from castwise._checking.findings import Findings, Positions
 from castwise._checking.own_collation import OwnCollation
-from castwise._checking.sources import DROPPED, Indexed, Streamed
+from castwise._checking.sources import DROPPED, Indexed, InLists, Streamed
 from castwise._checking.users_collation import UsersCollation
 from castwise._collating.batcher import Batcher, CollateFn
 from castwise._collating.locations import Indices, index_text
@@ -37,6 +37,8 @@ class Job(NamedTuple):
     batched: bool
     batch_size: int | None
     """None unless torch's own `BatchSampler` makes the batches."""
+    in_lists: bool
+    """Whether the data set is indexed with a list of keys."""
 
     @property
     def together(self) -> bool:
@@ -74,9 +76,8 @@ class Inspector:
     @cached_property
     def _source(self) -> Indexed | Streamed:
         job = self._job
-        return self._stream or Indexed(
-            self.dataset, batched=job.batched, one_each=not job.collate_fn
-        )
+        dataset = InLists(self.dataset) if job.in_lists else self.dataset
+        return self._stream or Indexed(dataset, batched=job.batched, one_each=not job.collate_fn)
 
     @cached_property
     def _sample_reader(self) -> SampleReader:

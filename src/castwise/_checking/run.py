@@ -18,7 +18,7 @@ from castwise._checking.inspector import Cost, Inspector, Job
 from castwise._checking.probing import rules_for
 from castwise._checking.progress import Advance, shown
 from castwise._checking.report import Report
-from castwise._checking.sources import Streamed
+from castwise._checking.sources import Streamed, asks_in_lists
 from castwise._loading import epochs, workers
 from castwise._loading.state import LoaderState
 from castwise._torch_private import stop_workers
@@ -41,7 +41,7 @@ def check(loader: Any, state: LoaderState, limit: int | None) -> Report:
         is_stream = isinstance(loader.dataset, IterableDataset)
         stream = Streamed(loader.dataset) if is_stream else None
         rules = rules_for(loader, state, keys, stream)
-        job = Job(keys, rules, state.collate_fn, sampler is not None, size)
+        job = Job(keys, rules, state.collate_fn, sampler is not None, size, asks_in_lists(loader))
         findings = _read(loader, job, stream, stack.enter_context(shown(len(keys))))
     return conclude(findings, job)
 

@@ -6,11 +6,28 @@ import itertools
 from collections.abc import Iterator, Sized
 from typing import Any
 
+from torch.utils.data import BatchSampler
+
 from castwise._checking.errors import Unreadable
 from castwise._loading.sample_reader import name_the_file
 
 DROPPED = object()
 """In place of a sample that `__getitems__` leaves out."""
+
+
+def asks_in_lists(loader: Any) -> bool:
+    """With `sampler=BatchSampler(...), batch_size=None`, the data set makes the batches."""
+    return loader.batch_sampler is None and isinstance(loader.sampler, BatchSampler)
+
+
+class InLists:
+    """Asks such a data set for a batch of one, so that a fault is still that of one sample."""
+
+    def __init__(self, dataset: Any) -> None:
+        self._dataset = dataset
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._dataset[[key]]
 
 
 class Indexed:
