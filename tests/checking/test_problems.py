@@ -348,3 +348,16 @@ def test_unusual_tensors(value):
     report = DataLoader([value] * 3, None if value.is_sparse else 2).check()
     assert found(report) == [("", 3, [0, 1, 2])]
     assert report.fields[""].nan == 3
+
+
+@pytest.mark.parametrize("form", [None, "torch", "numpy"])
+def test_digits_that_a_hugging_face_format_loses(form):
+    datasets = pytest.importorskip("datasets")
+    times = [1_700_000_001.0 if row in (3, 30) else row / 7 for row in range(40)]
+    lists = [[0.1] * (row % 3) + [time] for row, time in enumerate(times)]
+    table = datasets.Dataset.from_dict({"time": times, "times": lists}).with_format(form)
+    table = table.select(range(39, -1, -1))
+    report = DataLoader(table, 8, pad=0).check()
+    assert found(report) == [('["time"]', 2, [9, 36]), ('["times"]', 2, [9, 36])]
+    assert "sample 9: float64 1700000001.0 is not kept" in report.problems[0].message
+    assert DataLoader(table, 8, pad=0, lossy="ignore").check().ok

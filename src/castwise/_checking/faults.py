@@ -15,11 +15,14 @@ import torch
 from castwise._casting import messages, nested
 from castwise._casting.checks import Harm, Loss, harms, name_of
 from castwise._casting.tensors import torch_cast
-from castwise._checking.findings import Fault, Samples, samples_at
+from castwise._checking.findings import Fault, Positions, Samples, samples_at
 from castwise._checking.pieces import Piece
 from castwise._checking.statistics import Seen
+from castwise._collating.columns import Rows
 from castwise._collating.field import FieldCaster, left_uncast
+from castwise._collating.gathering import FORMAT_CASTS
 from castwise._needs import Fit
+from castwise._tables.chunked import ConvertedColumn
 from castwise._trees import Place
 
 Name = Callable[[int], str]
@@ -61,6 +64,25 @@ def in_piece(
             message = f"{where(place, name, samples.first[0])}: {what}{at}.\n{way_out}"
             faults.append(Fault(place.text, kind, samples, message))
     return faults
+
+
+def in_format(
+    column: ConvertedColumn, rows: Rows, samples: Positions, place: Place, name: Name
+) -> Iterator[Fault]:
+    """What a data set's format has lost, before any rule of the loader's applies."""
+    result, bounds, kept = column.read(rows)
+    if kept:
+        return
+    values = column.stored.read(rows)[0]
+    piece = Piece(values, samples, "rows", None if bounds is None else column.lengths(rows))
+    for harm, mask in harms(values, result):
+        if mask.any():
+            index = _unravelled(int(mask.reshape(-1).view(torch.uint8).argmax()), mask.shape)
+            value, became = values[index].item(), result[index].item()
+            loss = Loss(harm, index, value, name_of(values.dtype), result.dtype, became)
+            owners = piece.owners(mask)
+            what = f"{where(place, name, owners.first[0])}: {messages.what_happens(loss)}"
+            yield Fault(place.text, ("format", harm), owners, f"{what}.\n{FORMAT_CASTS}")
 
 
 def in_fill(fit: Fit, field: FieldCaster, place: Place) -> Fault | None:

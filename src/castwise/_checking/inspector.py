@@ -161,7 +161,9 @@ class Inspector:
         if isinstance(collation, UsersCollation):
             collation.add(values, chunk)
         else:
+            assert batch is not None
             collation.add_gathered(layout, values, chunk)
+            collation.add_format_losses(layout, batch.columns, chunk)
         return True
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from castwise._casting.native import kernels
-from castwise._checking import pieces
+from castwise._checking import faults, pieces
 from castwise._checking.examiner import Examiner, ignore
 from castwise._checking.findings import Fault, Positions, Structure, samples_at
 from castwise._checking.pieces import Piece
@@ -21,8 +21,8 @@ from castwise._collating.rules import Rules
 from castwise._collating.samples import Collated, Values, Walk
 from castwise._collating.specs import KEEP
 from castwise._collating.stacking import stack_field
-from castwise._tables.chunked import ChunkedColumn
-from castwise._trees import MAX_DEPTH, TOP, Layout, Place, kind_of
+from castwise._tables.chunked import ChunkedColumn, ConvertedColumn
+from castwise._trees import MAX_DEPTH, TOP, Layout, Place, kind_of, places
 
 # Without `pad=`, each element of a list is a field, which is slow and says little where the lists
 # are long and differ in length. Once a chunk shows that, each list is examined as one field.
@@ -79,6 +79,17 @@ class OwnCollation:
                 self._examiner.add(piece, field)
             else:
                 self._add_unlike(field, values, samples)
+
+    def add_format_losses(self, layout: Layout, columns: list[Column], samples: Positions) -> None:
+        """The gathered values do not show these: the format has already rounded them."""
+        examiner = self._examiner
+        for place, column in zip(places(layout), columns, strict=True):
+            array: Any = column.array if isinstance(column, Take) else None
+            may_lose = isinstance(array, ConvertedColumn) and not array.is_exact
+            if isinstance(column, Take) and may_lose and examiner.rules.lossy != "ignore":
+                rows = array.wrapped(column.rows)
+                for fault in faults.in_format(array, rows, samples, place, examiner.name):
+                    examiner.findings.add(fault)
 
     def add(self, values: Any, samples: Positions) -> None:
         if samples and not self._add_alike(tuple(values), samples):

@@ -23,6 +23,11 @@ from castwise._tables.array_files import FileColumn
 from castwise._tables.chunked import ChunkedColumn, ConvertedColumn
 from castwise._tables.stored import StoredColumn
 
+FORMAT_CASTS = (
+    "The data set's format makes this cast. To read the stored values, use "
+    'with_format("numpy", dtype=None), and give this field "keep" in dtypes=. '
+    'To accept the loss, pass lossy="ignore".'
+)
 _OUTSIDE = "an index is out of bounds"
 
 
@@ -79,12 +84,8 @@ def _warn_of_format(
     if bounds is not None:
         position = bisect.bisect_right(bounds, index[0]) - 1
         index = (position, index[0] - bounds[position], *index[1:])
-    field.warn(
-        f"{about_element(field.place, indices, index, messages.what_happens(loss))}\n"
-        "The data set's format makes this cast. To read the stored values, use "
-        'with_format("numpy", dtype=None), and give this field "keep" in dtypes=. '
-        'To accept the loss, pass lossy="ignore".'
-    )
+    what = about_element(field.place, indices, index, messages.what_happens(loss))
+    field.warn(f"{what}\n{FORMAT_CASTS}")
 
 
 def ragged_rows(field: FieldCaster, pieces: Pieces, indices: Rows) -> list[Any] | None:

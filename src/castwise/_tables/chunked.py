@@ -108,7 +108,7 @@ class ConvertedColumn(ChunkedColumn):
         self.torch_dtype = dtype_of(np.empty(0, dtype))
         # NumPy calls it safe to make a float64 of a 64-bit integer.
         rounds = stored.dtype.kind in "iu" and stored.dtype.itemsize == 8 and dtype.kind == "f"
-        self._exact = bool(np.can_cast(stored.dtype, dtype)) and not rounds
+        self.is_exact = bool(np.can_cast(stored.dtype, dtype)) and not rounds
 
     def row(self, position: int) -> Any:
         with np.errstate(over="ignore"):
@@ -118,4 +118,4 @@ class ConvertedColumn(ChunkedColumn):
         if dtype == self.torch_dtype or self.dtype == self.stored.dtype:
             return True
         # Torch takes some dtypes to the 16-bit floats by way of float32, and others directly.
-        return self._exact and not (dtype.is_floating_point and dtype.itemsize == 2)
+        return self.is_exact and not (dtype.is_floating_point and dtype.itemsize == 2)
