@@ -121,3 +121,12 @@ def test_batched_reads_no_single_samples_and_spares_the_collator(tmp_path, make)
     with calls_to(getitem, real, transformers.DataCollatorWithPadding.__call__) as calls:
         assert len(list(epoch)) == ROWS // 8 - 1
     assert not calls
+
+
+def test_batches_still_come_if_the_format_shows_only_unused_columns():
+    datasets = pytest.importorskip("datasets")
+    table = datasets.Dataset.from_dict({"labels": [0, 1, 2], "unused": [3, 4, 5]})
+    collate = castwise.Collate(transformers.default_data_collator)
+    filtered = transformers.trainer_utils.RemoveColumnsCollator(collate, ["labels"])
+    view = castwise.Batched(table.with_format("torch", columns=["unused"]))
+    assert list(torch.utils.data.DataLoader(view, 2, collate_fn=filtered)) == [{}, {}]

@@ -116,6 +116,8 @@ def _with_keys(dataset: Any, keys: frozenset[str]) -> Any:
     if isinstance(dataset, dataset_class()) and dataset.format["type"] != "custom":
         # As the Trainer does for a bare one, so that an unused column is never decoded.
         unused = [name for name in dataset.column_names if name not in keys]
-        if len(unused) < len(dataset.column_names):
+        form = dataset.format
+        shown = dataset.column_names if form["output_all_columns"] else form["columns"]
+        if keys.intersection(shown):  # With no column left, it would end the epoch in silence.
             return dataset.remove_columns(unused) if unused else dataset
     return WithKeys(dataset, keys)
