@@ -361,3 +361,5 @@ def test_digits_that_a_hugging_face_format_loses(form):
     assert found(report) == [('["time"]', 2, [9, 36]), ('["times"]', 2, [9, 36])]
     assert "sample 9: float64 1700000001.0 is not kept" in report.problems[0].message
     assert DataLoader(table, 8, pad=0, lossy="ignore").check().ok
+    twice = torch.utils.data.ConcatDataset([table.remove_columns("times")] * 2)
+    assert found(DataLoader(twice, 8).check()) == [('["time"]', 4, [9, 36, 49, 76])]

@@ -14,7 +14,7 @@ from castwise._checking import faults, pieces
 from castwise._checking.examiner import Examiner, ignore
 from castwise._checking.findings import Fault, Positions, Structure, samples_at
 from castwise._checking.pieces import Piece
-from castwise._collating.columns import Column, Rows, Take
+from castwise._collating.columns import Column, Pieces, Rows, Take
 from castwise._collating.field import FieldCaster
 from castwise._collating.gathering import gather_field
 from castwise._collating.rules import Rules
@@ -82,14 +82,20 @@ class OwnCollation:
 
     def add_format_losses(self, layout: Layout, columns: list[Column], samples: Positions) -> None:
         """The gathered values do not show these: the format has already rounded them."""
-        examiner = self._examiner
-        for place, column in zip(places(layout), columns, strict=True):
-            array: Any = column.array if isinstance(column, Take) else None
-            may_lose = isinstance(array, ConvertedColumn) and not array.is_exact
-            if isinstance(column, Take) and may_lose and examiner.rules.lossy != "ignore":
+        if self._examiner.rules.lossy != "ignore":
+            for place, column in zip(places(layout), columns, strict=True):
+                self._add_format_loss(place, column, samples)
+
+    def _add_format_loss(self, place: Place, column: Column, samples: Positions) -> None:
+        if isinstance(column, Pieces):
+            for positions, part in column.parts:
+                self._add_format_loss(place, part, [samples[at] for at in positions.tolist()])
+        elif isinstance(column, Take):
+            array: Any = column.array
+            if isinstance(array, ConvertedColumn) and not array.is_exact:
                 rows = array.wrapped(column.rows)
-                for fault in faults.in_format(array, rows, samples, place, examiner.name):
-                    examiner.findings.add(fault)
+                for fault in faults.in_format(array, rows, samples, place, self._examiner.name):
+                    self._examiner.findings.add(fault)
 
     def add(self, values: Any, samples: Positions) -> None:
         if samples and not self._add_alike(tuple(values), samples):
