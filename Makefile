@@ -15,7 +15,7 @@ TORCH_TESTS := $(addprefix tests/,casting classes images loading needs explain)
 INSTALL := -m pip install --quiet --no-build-isolation --editable .
 SITE_PACKAGES := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
 
-.PHONY: test older-torch soak lint demo bench sanitize packaging clean
+.PHONY: test older-torch soak lint demo bench pictures sanitize packaging clean
 .NOTPARALLEL:
 
 test: lint
@@ -33,10 +33,13 @@ lint: $(VENV)/has-test $(VENV)/has-castwise
 	$(BIN)/mypy
 
 demo: $(VENV)/has-demo $(VENV)/has-castwise
-	$(BIN)/python examples/wine.py
+	$(BIN)/python examples/demo.py
 
 bench: $(VENV)/has-bench $(VENV)/has-castwise
 	$(BIN)/python -m benchmarks $(ARGS)
+
+pictures: $(VENV)/has-bench $(VENV)/has-castwise
+	$(BIN)/python docs/pictures.py
 
 packaging: $(VENV)/has-packaging $(VENV)/has-castwise
 	$(BIN)/python -m pytest tests/packaging $(ARGS)

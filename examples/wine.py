@@ -1,8 +1,5 @@
 """Train a classifier on scikit-learn's wine data, which arrives as float64."""
 
-import statistics
-import time
-
 import torch
 from sklearn.datasets import load_wine
 from sklearn.model_selection import train_test_split
@@ -11,13 +8,6 @@ from torch import nn
 from torch.utils.data import TensorDataset
 
 from castwise import DataLoader
-
-
-def epoch_seconds(loader):
-    start = time.perf_counter()
-    for features, _ in loader:
-        features.float()
-    return time.perf_counter() - start
 
 
 def main():
@@ -48,9 +38,6 @@ def main():
 
     right = sum((model(x).argmax(1) == y).sum().item() for x, y in DataLoader(test, 64))
     print(f"\nAccuracy on {len(test)} held-out wines: {right / len(test):.1%}")
-    ratio = statistics.median(epoch_seconds(torchs) / epoch_seconds(loader) for _ in range(101))
-    print(f"Loading an epoch is {ratio:.1f}x as fast as with torch's loader and .float().")
-    print(f"(With only {len(train)} rows, starting the epoch is much of the time: see make bench.)")
     assert right / len(test) > 0.9
 
 
