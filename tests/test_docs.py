@@ -17,6 +17,8 @@ from pathlib import Path
 import pytest
 import torch
 
+import castwise
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = sorted(ROOT.glob("examples/*.py"))
@@ -102,3 +104,8 @@ def test_example(example, tmp_path):
     )
     assert done.returncode == 0, done.stderr
     assert done.stdout
+
+
+def test_the_reference_has_one_entry_for_each_public_name():
+    entries = re.findall(r"^\| `(\w+)[(`]", (ROOT / "docs/reference.md").read_text(), re.MULTILINE)
+    assert sorted(entries) == sorted(castwise.__all__)
