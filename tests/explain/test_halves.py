@@ -28,6 +28,10 @@ with torch.autocast("cpu", torch.float16):
 (loss * {}).backward()"""
 MASKS = """scores, causal, padding = torch.tensor([[[-99, -99]], [[0, -65504]], [[{}, 0]]]).half()
 scores + causal + padding"""
+AVERAGED = """torch.manual_seed(0); model, swa = nn.Linear(16, 16).{}(), torch.optim.swa_utils
+average = swa.AveragedModel(model, multi_avg_fn=swa.get_ema_multi_avg_fn(0.9999))
+for step in range(16):
+    model.weight.data += 0.01; average.update_parameters(model)"""
 PICTURE = "from PIL import Image; depth = np.arange(64, dtype=np.uint16).reshape(8, 8) * {}\n"
 TIMES = (
     "import datasets; data = datasets.Dataset.from_dict({'at': (1.7e9 + np.arange(64)).tolist()})\n"
@@ -133,6 +137,18 @@ PAIRS = {
         "torch.arange(256) * torch.ones(1).bfloat16()",
     ),
     "two masks": ("overflow", 2, MASKS.format(-65504), MASKS.format(0)),
+    "averages of many tensors": (
+        "lost updates",
+        2,
+        AVERAGE.format("bfloat16", "torch._foreach_lerp_([average], [weights], 1e-3)"),
+        AVERAGE.format("bfloat16", "torch._foreach_lerp_([average], [weights], 0.1)"),
+    ),
+    "torch's averaged model": (
+        "lost updates",
+        1,
+        AVERAGED.format("bfloat16"),
+        AVERAGED.format("float"),
+    ),
     "latitudes": (
         "lost digits",
         1,

@@ -41,6 +41,15 @@ def cell(tmp_path_factory):
     kernel.shutdown_kernel(now=True)
 
 
+def test_a_class_from_a_cell_keeps_the_whole_batch_path(cell):
+    cell("""import castwise
+class Rows(torch.utils.data.Dataset):
+    def __init__(self): self.x = np.zeros((64, 3), np.float32)
+    def __len__(self): return 64
+    def __getitem__(self, i): return self.x[i] * 2""")
+    assert "whole batch" in cell("print(castwise.DataLoader(Rows(), 32).describe())")
+
+
 def test_a_failure_is_explained_across_cells(cell):
     count = int(cell("get_ipython().execution_count - 1")) + 1
     cell("n = 4\nX = np.random.rand(n, 3)")

@@ -12,6 +12,8 @@ from castwise._explain.following.points import point_of
 from castwise._explain.following.traces import Birth, Points, born
 from castwise._explain.following.values import KINDS, attributes, dtype_of, is_a, is_float
 
+_COPY_MODELS = ("deepcopy", "AveragedModel")
+
 working_dtypes: set[str] = set()
 """Those that some layer has accepted as its input."""
 
@@ -51,13 +53,15 @@ def trained_by(optimizer: Any) -> list[Any]:
 def follow_module(call: Call, module: Any) -> None:
     """Record the weights that an operation has made or converted."""
     given = {operand.dtype: operand.trace for operand in call.operands if operand.trace}
-    originals = dict(weights_of(call.argument(0))) if call.name == "deepcopy" else {}
+    originals = dict(weights_of(call.argument(0))) if call.name in _COPY_MODELS else {}
     for name, weight in weights_of(module):
         if ledger.trace_of(weight):
             continue
         dtype = dtype_of(weight)
-        parent = ledger.trace_of(originals.get(name)) or given.get(dtype)
-        if parent and not call.is_cast:
+        parent = ledger.trace_of(
+            originals.get(name, originals.get(name.removeprefix("module.")))
+        ) or given.get(dtype)
+        if parent and parent.dtype == dtype and not call.is_cast:
             trace = parent.through(Row("passed", call.place))
         else:
             point = point_of(call, module) if call.name != "load_state_dict" else None

@@ -26,7 +26,7 @@ from castwise._explain.following.weights import buffers_of
 from castwise._explain.running.gates import Gates, trace_all_again
 from castwise._explain.silent import checks
 from castwise._explain.silent.reading import torch_is_recording
-from castwise._explain.user_code import tracer_fault
+from castwise._explain.user_code import quietly, tracer_fault
 
 _NO_KEYWORDS: dict[str, Any] = {}
 _HAS_NDIM = frozenset({"tensor", "array", "scalar"})
@@ -84,9 +84,10 @@ class Site:
         self._keep_traced = partial(gates.keep_traced, around)
         self._without_arrays = Backoff(8)
         self._may_retrace = syntax.in_place or syntax.name in MAYBE_CASTS
+        self._is_foreach = syntax.in_place and syntax.name.startswith("_foreach_")
         self._decisions: dict[tuple[Any, ...], _Decision] = {}
         self._rows: dict[Trace, Trace] = {}
-        counts = syntax.form == "update" or syntax.name in ("add_", "sub_", "lerp_")
+        counts = syntax.form == "update" or syntax.name.endswith(("add_", "sub_", "lerp_"))
         self._backoff = Backoff(checks.EAGER_WHEN_COUNTING if counts else checks.EAGER_WHEN_RISKY)
 
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -103,6 +104,8 @@ class Site:
             return function
         if kwargs:
             given += tuple(kwargs.values())
+        if self._is_foreach and self._backoff.due():
+            return self._check_first_of_each(function, args, kwargs)
         before = self._prepare(owner) if self._may_retrace else None
         return self._start(function, args, kwargs, before, given)
 
@@ -145,6 +148,29 @@ class Site:
             return partial(self._function, *args)
         return self._start(self._function, args, _NO_KEYWORDS, None, args)
 
+    def _check_first_of_each(self, function: Any, args: Any, kwargs: Any) -> Any:
+        """`_foreach_lerp_(a, b, w)` is judged as `a[0].lerp_(b[0], w)`."""
+        first, before = [], None
+        try:
+            first = [a[0] if type(a) in (list, tuple) and a else a for a in args]
+            if first and KINDS[type(first[0])] == "tensor" and checks.needs_copy(first[0]):
+                before = checks.copy_of(first[0])
+        except Exception:
+            tracer_fault()
+        method = self.syntax.name.removeprefix("_foreach_")
+        if before is None or not hasattr(before, method):
+            return self._start(function, args, kwargs, None, args, depth=3)
+        self._keep_traced()
+        call = Call(self.syntax, getattr(first[0], method), tuple(first[1:]), kwargs, before)
+
+        def check(result: Any) -> Any:
+            quietly(checks.check, call, first[0])
+            return result
+
+        return map(
+            check, iter(self._start(function, args, kwargs, None, args, depth=3), ...)
+        ).__next__
+
     def _prepare(self, subject: Any) -> Any:
         """What an operation will overwrite or replace, if a check needs it."""
         try:
@@ -159,9 +185,11 @@ class Site:
             tracer_fault()
         return None
 
-    def _start(self, function: Any, args: Any, kwargs: Any, before: Any, given: Any) -> Any:
+    def _start(
+        self, function: Any, args: Any, kwargs: Any, before: Any, given: Any, depth: int = 2
+    ) -> Any:
         """The operation, and then `_finish` with its result."""
-        frame = id(_getframe(2))
+        frame = id(_getframe(depth))
         running[frame] = (self, function, args, kwargs, before, given)
         run = starmap(partial(function, **kwargs) if kwargs else function, (args,))
         return map(self._finish, run, (frame,)).__next__

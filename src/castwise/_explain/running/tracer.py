@@ -50,10 +50,21 @@ def _hook_optimizers(module: ModuleType) -> None:
     on_undo(module.register_optimizer_step_post_hook(functools.partial(hook, "after_step")).remove)
 
 
+def _hook_averaging(module: ModuleType) -> None:
+    def after(_: None, averaged: Any, *models: Any) -> None:
+        if models and "numpy" in sys.modules:
+            from castwise._explain.silent.optimizers import after_averaging
+
+            after_averaging(averaged, models[0])
+
+    watch(module.AveragedModel, "update_parameters", after)
+
+
 finder = Finder(
     {
         "torch": _hook_torch,
         "torch.optim.optimizer": _hook_optimizers,
+        "torch.optim.swa_utils": _hook_averaging,
         "torch.utils": _hook_swapping,
         "torch.utils.data.dataloader": loaders.hook_torchs,
     }

@@ -1,4 +1,4 @@
-"""Watches each optimizer's steps on 16-bit weights, whoever calls it: the user or a trainer."""
+"""Watches optimizers and `AveragedModel` on 16-bit weights, whether the user or a trainer calls."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import numpy as np
 from castwise._explain.findings import Row
 from castwise._explain.following import ledger
 from castwise._explain.following.values import HALVES, KINDS, attributes, dtype_of, library_of
+from castwise._explain.following.weights import weights_of
 from castwise._explain.journal import journal
 from castwise._explain.silent.damage import EXACT_UP_TO
 from castwise._explain.silent.reading import numbers, torch_is_recording
@@ -19,6 +20,7 @@ from castwise._explain.user_code import running_line
 _MOST_WEIGHTS, _MOST_VALUES = 16, 1024
 _EVERY_STEP_UNTIL, _THEN_EVERY = 512, 64
 _STEPS_AT_FULL_RATE = 5
+_UPDATES_WITHOUT_EFFECT = 8
 
 
 def _head(tensor: Any) -> Any:
@@ -157,6 +159,33 @@ def _report_not_finite(optimizer: Any, weight: _Weight, state: dict[str, Any]) -
         fault, cause = "overflow", "the update does not fit in float16"
     if not (fault == "overflow" and (journal.has("overflow") or journal.has("underflow"))):
         _report(fault, weight, f"{type(optimizer).__name__} makes weights inf or NaN: {cause}.")
+
+
+_averages: weakref.WeakKeyDictionary[Any, tuple[int, int, Any]] = weakref.WeakKeyDictionary()
+"""For each: its updates, how many running have changed next to nothing, and some values."""
+
+
+def after_averaging(averaged: Any, model: Any) -> None:
+    updates, still, before = _averages.get(averaged, (0, 0, None))
+    if updates > _EVERY_STEP_UNTIL or torch_is_recording():
+        return
+    pairs = zip(
+        weights_of(attributes(averaged)["_modules"]["module"]), weights_of(model), strict=False
+    )
+    tensor, source = next(((a, b) for (_, a), (_, b) in pairs if b.requires_grad), (None, None))
+    now, goal = (
+        _head(t) if t is not None and dtype_of(tensor) in HALVES else None for t in (tensor, source)
+    )
+    if now is not None and goal is not None and before is not None and now.shape == goal.shape:
+        behind = now != goal
+        still = still + 1 if behind.sum() >= 8 and (now == before)[behind].mean() >= 0.9 else 0
+    _averages[averaged] = (updates + 1, still, now)
+    if still >= _UPDATES_WITHOUT_EFFECT and (place := running_line()):
+        weight = _Weight(tensor)
+        message = f"A {weight.dtype} average of the weights has stopped changing at {place}."
+        rows = ending(weight.trace.rows if weight.trace else (), Row("damaged", place))
+        fix = "keep the averaged model in float32."
+        journal.report(place, silent("lost updates", message, fix, rows, weight.dtype, "float32"))
 
 
 def _report(fault: str, weight: _Weight, message: str) -> None:
