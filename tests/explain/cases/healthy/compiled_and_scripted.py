@@ -19,7 +19,8 @@ class Block(nn.Module):
 
 torch.manual_seed(0)
 block, x = Block(), torch.randn(2, 4)
-print(torch.jit.trace(block, x).graph.str().count("aten::"), torch.jit.script(block)(x))
+if hasattr(torch.jit, "trace"):  # Newer torch has no TorchScript.
+    print(torch.jit.trace(block, x).graph.str().count("aten::"), torch.jit.script(block)(x))
 print(len(torch.export.export(block, (x,)).graph.nodes), torch.vmap(gelu)(x.half()))
 print(torch.fx.symbolic_trace(nn.Sequential(block.layer))(x))
 print(torch.compile(block, backend="aot_eager", fullgraph=True)(x))
