@@ -62,7 +62,7 @@ def _workload(
         "castwise": contender(castwise.DataLoader),
         "torch": contender(torch.utils.data.DataLoader),
     }
-    return Workload(name, len(dataset) * epochs, contenders, {"torch": 0.9}, charted=False)
+    return Workload(name, len(dataset) * epochs, contenders, {"torch": 0.9})
 
 
 def _parts(count: int, rows: int) -> list[TensorDataset]:

@@ -23,7 +23,6 @@ class Workload:
     contenders: dict[str, Callable[[], object]]
     goals: dict[str, float] = field(default_factory=dict)
     rounds: int = 7
-    charted: bool = True
 
 
 @dataclass
@@ -76,4 +75,4 @@ def run(workload: Workload) -> list[Result]:
             )
             print(f"  {name}: {ratio:.2f}x {peer}{verdict}", flush=True)
             results.append(Result(workload.name, name, peer, ratio, goal))
-    return results if workload.charted else []
+    return results
