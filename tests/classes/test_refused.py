@@ -2,6 +2,9 @@
 
 import functools
 import re
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -167,15 +170,22 @@ def test_shadowed_names(name):
     assert "calls print" in reason_for(dataset)
 
 
-@pytest.mark.parametrize(
-    ("owner", "name"),
-    [(torch, "tensor"), (torch.Tensor, "float"), (torch.Tensor, "__getitem__")],
-)
+@pytest.mark.parametrize(("owner", "name"), [(torch, "tensor"), (torch.Tensor, "float")])
 def test_patched_torch(monkeypatch, owner, name):
     dataset = make("torch.tensor(self.x[i]), self.t[i].float()")
     original = getattr(owner, name)
     monkeypatch.setattr(owner, name, functools.wraps(original)(lambda *args: original(*args)))
     assert ("*args" if owner is torch else f"Tensor.{name}") in reason_for(dataset)
+
+
+def test_patched_indexing():
+    """In a process of its own: once patched, Python takes a tensor for a sequence for good."""
+    code = """if True:
+        import pytest, torch
+        from tests.classes.test_refused import test_patched_torch
+        test_patched_torch(pytest.MonkeyPatch(), torch.Tensor, "__getitem__")
+    """
+    subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[2], check=True)
 
 
 @pytest.mark.parametrize(

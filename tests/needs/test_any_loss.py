@@ -225,7 +225,7 @@ def test_a_value_that_its_consumer_cannot_take(x, y, options, message, make, wor
     loader = DataLoader(make(x, y), 4, num_workers=workers, **options)
     with pytest.warns(UserWarning, match=message) as caught:
         list(loader), list(loader)
-    assert len(caught) == 1
+    assert sum(issubclass(w.category, UserWarning) for w in caught) == 1  # JAX warns of each fork.
 
 
 @pytest.mark.parametrize(

@@ -192,8 +192,8 @@ def test_an_option_that_decides_nothing_warns_once(data, options, message, worke
     loader = DataLoader(data, 2, num_workers=workers, timeout=60 * workers, **options)
     with pytest.warns(UserWarning, match=message) as caught:
         list(loader), list(loader)
-    assert len(caught) == 1
-    assert caught[0].filename == __file__
+    ours = [w for w in caught if issubclass(w.category, UserWarning)]  # JAX warns of each fork.
+    assert [warning.filename for warning in ours] == [__file__]
 
 
 @pytest.mark.parametrize(
