@@ -6,7 +6,6 @@ your own, name a folder of them in CASTWISE_PHOTOS.
 
 import importlib.util
 import os
-import resource
 import shutil
 import subprocess
 import sys
@@ -180,20 +179,28 @@ def workloads() -> Iterator[Workload]:
         yield _training(ImageFolder(photos, TRAIN))
 
 
+def _peak_kilobytes() -> int:
+    """Not `ru_maxrss`, which starts from the parent's peak."""
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM"))
+
+
 def _measure(root: str, cache: str) -> None:
     dataset = ImageFolder(root, TRAIN)
     loader = castwise.DataLoader(dataset, BATCH, shuffle=True, num_workers=2, cache=cache)
     next(iter(castwise.DataLoader(dataset)))
-    before, start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.perf_counter()
+    before, start = _peak_kilobytes(), time.perf_counter()
     drain(loader)
     each = (time.perf_counter() - start) / len(dataset) * 1e6
-    growth = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1000
+    growth = (_peak_kilobytes() - before) / 1000
     print(
         f"  {len(dataset):>6,} files, cache={cache:<6} {each:,.0f} µs each, peak up {growth:.0f} MB"
     )
 
 
 def report() -> None:
+    if sys.platform != "linux":
+        return
     print(
         "\nphotographs with 2 workers, each in a process of its own; a batch is 39 MB", flush=True
     )
