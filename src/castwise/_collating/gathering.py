@@ -128,13 +128,11 @@ def _take(field: FieldCaster, take: Take, indices: Rows) -> torch.Tensor:
 
 
 def _join(field: FieldCaster, pieces: Pieces, indices: Rows) -> torch.Tensor:
-    if (rows := ragged_rows(field, pieces, indices)) is not None:
-        return stack_field(field, tuple(rows), indices)  # type: ignore[no-any-return]
-    takes = []
-    for positions, part in pieces.parts:
-        if type(part) is Take and isinstance(part.array, ChunkedColumn):
-            part = _read(field, part.array, part.rows, indices[positions])
-        takes.append((positions, _as_take(part)))
+    takes: list[tuple[Rows, Any]] = pieces.parts
+    if not _are_in_memory(takes):
+        if (rows := ragged_rows(field, pieces, indices)) is not None:
+            return stack_field(field, tuple(rows), indices)  # type: ignore[no-any-return]
+        takes = [(at, _loaded(field, part, indices[at])) for at, part in takes]
     step = _step_for(field, takes[0][1], len(indices))
     if step.form:
         out, status = step.allocate(), 0
@@ -147,6 +145,19 @@ def _join(field: FieldCaster, pieces: Pieces, indices: Rows) -> torch.Tensor:
     joined = torch.cat([_uncast(field, take, indices[positions]) for positions, take in takes])
     order = np.argsort(np.concatenate([positions for positions, _ in takes])).astype(np.int64)
     return field.cast(gather_unchecked(joined, order), indices)
+
+
+def _are_in_memory(parts: list[tuple[Rows, Any]]) -> bool:
+    for _, part in parts:  # Not `all()`: a generator costs as much as a small gather.
+        if type(part) is not Take or type(part.array) not in (np.ndarray, torch.Tensor):
+            return False
+    return True
+
+
+def _loaded(field: FieldCaster, part: Take | torch.Tensor, indices: Rows) -> Take:
+    if type(part) is Take and isinstance(part.array, ChunkedColumn):
+        part = _read(field, part.array, part.rows, indices)
+    return _as_take(part)
 
 
 def _as_take(column: Any) -> Take:
