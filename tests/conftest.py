@@ -35,3 +35,10 @@ def _fork_if_marked(request):
     multiprocessing.set_start_method("fork", force=True)
     yield
     multiprocessing.set_start_method(before, force=True)
+
+
+@pytest.fixture(autouse=True)
+def _no_fork_if_sanitized(monkeypatch):
+    """A child hangs if another thread held a lock of AddressSanitizer's allocator at the fork."""
+    if os.environ.get("CASTWISE_SANITIZED"):
+        monkeypatch.setattr(os, "fork", lambda: pytest.skip("AddressSanitizer cannot fork safely"))
