@@ -102,9 +102,9 @@ def test_refused_batches_leave_nothing(dataset):
 
 
 def test_short_lived_loaders_leave_nothing():
-    model = torch.nn.Linear(3, 1)
+    options = {"model": torch.nn.Linear(3, 1), "reshape": True}  # Pytest would keep each warning.
 
     def make_and_drop():
-        next(iter(castwise.DataLoader(Proven(8), 2, model=model, loss=torch.nn.MSELoss())))
+        next(iter(castwise.DataLoader(Proven(8), 2, loss=torch.nn.MSELoss(), **options)))
 
     assert_flat(make_and_drop, 1200)
