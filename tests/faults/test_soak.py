@@ -46,6 +46,8 @@ WATCHED = [
 
 def usage():
     gc.collect()
+    # The cache of attribute look-ups keeps up to 4,096 names alive.
+    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
     process = psutil.Process()
     return {
         "references": np.array([sys.getrefcount(each) for each in WATCHED]),
