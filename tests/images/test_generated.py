@@ -81,6 +81,19 @@ def test_known_transforms_around_unknown_ones():
     assert outcomes["native"] > 75, outcomes
 
 
+@pytest.mark.parametrize(
+    "turn", [v2.RandomRotation((90, 90)), v2.Lambda(lambda image: image.transpose(1, 2))]
+)
+def test_one_channel_that_lies_transposed_stays_so(turn):
+    images, seen = torch.arange(7 * 25).reshape(7, 5, 5).byte().numpy(), []
+    for cls in (torch.utils.data.DataLoader, castwise.DataLoader):
+        steps = [v1.ToTensor(), turn, v2.Normalize([0.3], [0.7]), witness := Witness()]
+        torch.manual_seed(0), random.seed(0)
+        list(cls(Untraced(images, v2.Compose(steps), pil=True), 7))
+        seen.append(witness.seen)
+    assert seen[0] == seen[1]
+
+
 @pytest.mark.soak
 @pytest.mark.parametrize("outcome", [whole_outcome, mixed_outcome])
 def test_many_more(outcome):

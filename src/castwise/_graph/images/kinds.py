@@ -61,7 +61,7 @@ class Kind(NamedTuple):
         """Whether the kernel's result can be made into an object just like the library's."""
         if self.form is Form.PIL:
             return self.has_info is not None
-        known = self.order in ("planes", "pixels") or self.channels == 1
+        known = self.order != "unknown"  # Even one channel may lie transposed, as after `rot90`.
         return known and not self.has_gaps and self.form is not Form.TENSOR_OR_TV_IMAGE
 
     def or_else(self, other: Kind) -> Kind:
