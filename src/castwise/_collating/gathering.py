@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from castwise._casting import messages
-from castwise._casting.arrays import why_not_plain
+from castwise._casting.arrays import ARRAYS, why_not_plain
 from castwise._casting.checks import Loss, worst_loss
 from castwise._casting.gather import first_outside, gather_unchecked
 from castwise._casting.native import kernels
@@ -149,7 +149,7 @@ def _join(field: FieldCaster, pieces: Pieces, indices: Rows) -> torch.Tensor:
 
 def _are_in_memory(parts: list[tuple[Rows, Any]]) -> bool:
     for _, part in parts:  # Not `all()`: a generator costs as much as a small gather.
-        if type(part) is not Take or type(part.array) not in (np.ndarray, torch.Tensor):
+        if type(part) is not Take or type(part.array) not in ARRAYS:
             return False
     return True
 
