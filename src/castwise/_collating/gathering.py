@@ -148,10 +148,7 @@ def _join(field: FieldCaster, pieces: Pieces, indices: Rows) -> torch.Tensor:
 
 
 def _are_in_memory(parts: list[tuple[Rows, Any]]) -> bool:
-    for _, part in parts:  # Not `all()`: a generator costs as much as a small gather.
-        if type(part) is not Take or type(part.array) not in ARRAYS:
-            return False
-    return True
+    return all(type(part) is Take and type(part.array) in ARRAYS for _, part in parts)
 
 
 def _loaded(field: FieldCaster, part: Take | torch.Tensor, indices: Rows) -> Take:
